@@ -167,7 +167,23 @@ fn a_limit_may_exceed_32_bits() {
         "SELECT id FROM range(3) ORDER BY id DESC LIMIT 4294967297",
         "id|2|1|0",
     )]);
-    check_errors(&[("SELECT id FROM range(5) OFFSET 4294967297", "offset")]);
+    check(&[(
+        "SELECT count(*) AS n FROM (SELECT id FROM range(5) ORDER BY id LIMIT 2 OFFSET 4294967297)",
+        "n|0",
+    )]);
+}
+
+fn a_value_that_follows_from_a_rows_place_sees_the_order_beneath_it() {
+    for place in [
+        "monotonically_increasing_id()",
+        "count(*) OVER (ROWS UNBOUNDED PRECEDING)",
+    ] {
+        let sorted = "SELECT id FROM range(5) ORDER BY id DESC";
+        let sql = format!(
+            "SELECT min_by(id, place) AS first FROM (SELECT id, {place} AS place FROM ({sorted}))"
+        );
+        check(&[(&sql, "first|4")]);
+    }
 }
 
 fn a_bad_query_names_its_cause_and_place() {
@@ -194,6 +210,7 @@ integration_tests::tests! {
         a_double_stays_a_double_beside_a_decimal,
         every_nan_is_the_same_and_the_greatest_and_both_zeros_are_one,
         a_limit_may_exceed_32_bits,
+        a_value_that_follows_from_a_rows_place_sees_the_order_beneath_it,
         a_bad_query_names_its_cause_and_place,
     ],
 }

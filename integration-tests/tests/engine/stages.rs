@@ -222,16 +222,21 @@ fn a_stage_may_be_hundreds_of_levels_deep() {
     assert!(error(&session, &chained).contains("chains"));
 }
 
-fn the_two_sorts_of_a_merge_join_share_a_small_task() {
+fn joins_and_windows_outgrow_a_small_task() {
     let session = with_partitions(
         TABLES.session(integration_tests::builder().threads(1).memory(1 << 20)),
         1,
     );
     let side = "(SELECT id, repeat('x', 3000) || id AS long FROM big)";
-    let sql = format!(
-        "SELECT count(*) AS n FROM {side} a JOIN {side} b ON a.id = b.id AND a.long >= b.long"
-    );
-    assert_eq!(csv(&session, &sql), "n|12000");
+    let later = "lead(long, 5000, '') OVER (ORDER BY id)";
+    for rows in [
+        format!("FROM {side} a JOIN {side} b ON a.id = b.id AND a.long >= b.long"),
+        format!("FROM {side} WHERE long NOT IN (SELECT long || '!' FROM {side})"),
+        format!("FROM (SELECT long, {later} AS later FROM {side}) WHERE long <> later"),
+    ] {
+        let sql = format!("SELECT count(*) AS n {rows}");
+        assert_eq!(csv(&session, &sql), "n|12000", "{rows}");
+    }
 }
 
 fn a_sort_that_outgrows_its_task_spills_inside_any_tokio_runtime() {
@@ -272,7 +277,7 @@ integration_tests::tests! {
         the_key_of_a_shuffle_skips_what_its_left_side_rules_out,
         a_subquery_with_a_row_in_each_of_two_tasks_is_an_error,
         a_stage_may_be_hundreds_of_levels_deep,
-        the_two_sorts_of_a_merge_join_share_a_small_task,
+        joins_and_windows_outgrow_a_small_task,
     ],
     once: [
         explain_runs_no_task,

@@ -8,7 +8,6 @@ use std::io::{self, IsTerminal};
 
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use fatwood_core::formats::{self, Registry, arrow_array::RecordBatch};
-
 use layout::Cell;
 pub use table::PREVIEW;
 

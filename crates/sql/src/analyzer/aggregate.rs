@@ -6,6 +6,10 @@ use std::{collections::HashMap, sync::Arc};
 use arrow::datatypes::DataType::{Boolean, Int64};
 use datafusion_common::Column;
 use datafusion_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, cast, lit};
+use fatwood_functions::{
+    error::Translate,
+    semantics::{Kernel, Typed},
+};
 use indexmap::{IndexMap, IndexSet};
 
 use super::{
@@ -14,10 +18,6 @@ use super::{
     rewrite::rewrite,
 };
 use crate::{Error, Result};
-use fatwood_functions::{
-    error::Translate,
-    semantics::{Kernel, Typed},
-};
 
 impl Analyzer {
     /// Groups `rows`, and computes each aggregate that `users` call. The `users` are rewritten to

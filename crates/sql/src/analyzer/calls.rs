@@ -6,6 +6,12 @@ use std::collections::{BTreeMap, HashMap};
 use arrow::datatypes::{DataType, Field};
 use datafusion_common::DFSchema;
 use datafusion_expr::{Expr, ExprSchemable, SortExpr};
+use fatwood_functions::{
+    error::{Translate, suggest},
+    library::{self, CallClauses, CallContext, EnclosingScope, HIGHER_ORDER, Kind, Lambdas},
+    semantics::Typed,
+    types::stored,
+};
 
 use super::{Analyzer, Scope, group, unsupported};
 use crate::{
@@ -13,12 +19,6 @@ use crate::{
     parser::ast::{
         self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
     },
-};
-use fatwood_functions::{
-    error::{Translate, suggest},
-    library::{self, CallClauses, CallContext, EnclosingScope, HIGHER_ORDER, Kind, Lambdas},
-    semantics::Typed,
-    types::stored,
 };
 
 /// Functions whose first of three arguments is a unit, written as a bare word. Each is listed with

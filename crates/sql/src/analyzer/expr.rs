@@ -2,6 +2,10 @@
 
 use arrow::datatypes::DataType;
 use datafusion_expr::{Expr, Operator};
+use fatwood_functions::{
+    library::evaluate_once,
+    semantics::{Arithmetic, Typed, interval, weight},
+};
 use sqlparser::ast::Spanned;
 
 use super::{
@@ -14,10 +18,6 @@ use crate::{
     parser::ast::{
         self, AccessExpr, BinaryOperator, Expr as Sql, Ident, Subscript, UnaryOperator, Value,
     },
-};
-use fatwood_functions::{
-    library::evaluate_once,
-    semantics::{Arithmetic, Typed, interval, weight},
 };
 
 /// How many nodes an expression may have, as [`weight`] counts them.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion_common::JoinType;
 use datafusion_expr::{LogicalPlan, LogicalPlanBuilder, Operator};
+use fatwood_functions::{error::Translate, semantics::Typed};
 use sqlparser::ast::Spanned;
 
 use super::{
@@ -18,7 +19,6 @@ use crate::{
     parser::ast::{self, JoinConstraint, JoinOperator, TableFactor},
     plan::Constraint,
 };
-use fatwood_functions::{error::Translate, semantics::Typed};
 
 impl Analyzer {
     /// Resolves a `FROM` clause. Without any table, it gives one row of no columns.

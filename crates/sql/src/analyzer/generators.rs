@@ -2,6 +2,11 @@
 //! list.
 
 use datafusion_common::{NullHandling, UnnestOptions};
+use fatwood_functions::{
+    library::{self, Kind},
+    semantics::Typed,
+    types,
+};
 
 use super::{
     Analyzer, Attribute, Relation, Scope,
@@ -12,11 +17,6 @@ use super::{
 use crate::{
     Error, Result,
     parser::ast::{self, TableFactor},
-};
-use fatwood_functions::{
-    library::{self, Kind},
-    semantics::Typed,
-    types,
 };
 
 impl Analyzer {

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use arrow::datatypes::DataType::Int64;
 use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_expr::{Expr, Operator};
+use fatwood_functions::semantics::{Kernel, ONE_NAN, Typed};
 
 use super::{Analyzer, Relation, Scope, items::ordinal, unsupported};
 use crate::{
     Error, Result,
     parser::ast::{self, Expr as Sql},
 };
-use fatwood_functions::semantics::{Kernel, ONE_NAN, Typed};
 
 /// The name of the placeholder that [`grouping`] makes.
 pub(super) const GROUPING: &str = "grouping";

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use datafusion_common::Result as Planned;
 use datafusion_expr::{Expr, LogicalPlan, Projection, Sort, SortExpr};
+use fatwood_functions::error::Translate;
 
 use super::{Analyzer, Relation, relation::column_exprs};
 use crate::Result;
-use fatwood_functions::error::Translate;
 
 /// DataFusion's names for the aggregates whose result depends on the order of their rows.
 const ORDER_MATTERS: [&str; 3] = ["first_value", "last_value", "array_agg"];

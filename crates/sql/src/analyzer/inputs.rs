@@ -12,16 +12,16 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion_common::TableReference;
 use datafusion_expr::{LogicalPlan, LogicalPlanBuilder, TableSource};
 use fatwood_formats::{Depth, Input};
+use fatwood_functions::{
+    error::Translate,
+    types::{self, stored},
+};
 
 use super::{Analyzer, Relation, relation::Visibility};
 use crate::{
     Result,
     logical::{Computed, ComputedTable, FileTable},
     plan::FileSource,
-};
-use fatwood_functions::{
-    error::Translate,
-    types::{self, stored},
 };
 
 /// The hidden column that names each row's file, unless the option `file_column` is set.

@@ -2,6 +2,7 @@
 
 use arrow::datatypes::Field;
 use datafusion_expr::{Expr, expr::Placeholder};
+use fatwood_functions::{error::suggest, semantics::Typed, types};
 use sqlparser::ast::Spanned;
 
 use super::{
@@ -12,7 +13,6 @@ use crate::{
     Error, Result,
     parser::ast::{self, Expr as Sql, SelectItem},
 };
-use fatwood_functions::{error::suggest, semantics::Typed, types};
 
 /// The resolved items of a select list. A generator's columns stand as placeholders until its rows
 /// are made.

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use datafusion_common::{JoinType, NullEquality};
 use datafusion_expr::{Expr, Join, JoinConstraint, LogicalPlan, Operator};
+use fatwood_functions::{error::Translate, semantics::Typed};
 
 use super::{Analyzer, Attribute, Relation, Scope, group::refuse_aggregates, relation::Visibility};
 use crate::{
     Result,
     plan::{self, Constraint},
 };
-use fatwood_functions::{error::Translate, semantics::Typed};
 
 /// The columns of both sides for one name of `USING`.
 struct KeyPair {

@@ -2,17 +2,17 @@
 
 use arrow::datatypes::DataType;
 use datafusion_common::ScalarValue;
-
-use super::{Analyzer, Scope, unsupported};
-use crate::{
-    Error, Result,
-    parser::ast::{self, Value},
-};
 use fatwood_functions::{
     error::{Translate, suggest},
     expr::fold_constant,
     semantics::{Typed, convert, decimal},
     types,
+};
+
+use super::{Analyzer, Scope, unsupported};
+use crate::{
+    Error, Result,
+    parser::ast::{self, Value},
 };
 
 impl Analyzer {

@@ -40,6 +40,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use datafusion_common::Column;
 use datafusion_expr::Expr;
+use fatwood_functions::{
+    library::{CallContext, Clock, Seeds},
+    semantics::Typed,
+};
 pub(crate) use from::one_row;
 pub(crate) use inputs::Inputs;
 pub(crate) use insert::cast_to_column;
@@ -51,10 +55,6 @@ use select::Selection;
 use sqlparser::tokenizer::Span;
 
 use crate::{Error, Result, environment::Environment, logical::Strategy};
-use fatwood_functions::{
-    library::{CallContext, Clock, Seeds},
-    semantics::Typed,
-};
 
 /// How deep views, `WITH` tables and parameters may be defined in terms of each other.
 const MAX_DEPTH: usize = 200;

@@ -3,6 +3,7 @@
 
 use arrow::datatypes::Field;
 use datafusion_expr::Expr;
+use fatwood_functions::{error::suggest, semantics::Typed, types::stored};
 
 use super::{
     Analyzer, Attribute,
@@ -12,7 +13,6 @@ use crate::{
     Error, Result,
     parser::ast::{self, Ident},
 };
-use fatwood_functions::{error::suggest, semantics::Typed, types::stored};
 
 /// What the names of one expression may mean.
 #[derive(Clone, Copy, Default)]

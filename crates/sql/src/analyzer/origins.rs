@@ -3,13 +3,13 @@
 
 use datafusion_common::Column;
 use datafusion_expr::{Expr, Operator};
-
-use super::{Analyzer, Attribute, Relation};
-use crate::{Result, plan::Origin};
 use fatwood_functions::{
     semantics::{TextLength, Typed},
     types::{STRING, declared},
 };
+
+use super::{Analyzer, Attribute, Relation};
+use crate::{Result, plan::Origin};
 
 /// What is known of a column beside its type.
 #[derive(Clone, Copy, Default)]

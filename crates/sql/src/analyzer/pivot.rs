@@ -4,6 +4,11 @@ use std::collections::HashSet;
 
 use arrow::datatypes::DataType::Boolean;
 use datafusion_expr::{Expr, Operator};
+use fatwood_functions::{
+    library::CallClauses,
+    semantics::{Typed, unify},
+    types::STRING,
+};
 
 use super::{
     Analyzer, Attribute, Relation, Scope,
@@ -13,11 +18,6 @@ use super::{
 use crate::{
     Error, Result,
     parser::ast::{Expr as Sql, ExprWithAlias},
-};
-use fatwood_functions::{
-    library::CallClauses,
-    semantics::{Typed, unify},
-    types::STRING,
 };
 
 impl Analyzer {

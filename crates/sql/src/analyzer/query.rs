@@ -1,18 +1,18 @@
 //! A whole query: its body, its order and its limit.
 
 use datafusion_expr::LogicalPlanBuilder;
+use fatwood_functions::{
+    error::Translate,
+    expr::fold_constant,
+    semantics::{Typed, unify},
+    types::STRING,
+};
 
 use super::{Analyzer, Attribute, Relation, Scope, one_row, unsupported};
 use crate::{
     Error, Result,
     parser::ast::{self, SetExpr},
     plan::SetOperation,
-};
-use fatwood_functions::{
-    error::Translate,
-    expr::fold_constant,
-    semantics::{Typed, unify},
-    types::STRING,
 };
 
 impl Analyzer {

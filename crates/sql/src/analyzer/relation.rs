@@ -5,14 +5,14 @@ use std::{collections::HashSet, sync::Arc};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion_common::Column;
 use datafusion_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, Sort, SortExpr};
-
-use super::Analyzer;
-use crate::{Error, Result, logical::Step};
 use fatwood_functions::{
     error::{Translate, suggest},
     semantics::Typed,
     types::declared,
 };
+
+use super::Analyzer;
+use crate::{Error, Result, logical::Step};
 
 /// A plan, and those of its columns that a query can name. The plan may give other columns too.
 #[derive(Clone)]
@@ -210,15 +210,9 @@ impl Relation {
     }
 
     pub fn limit(self, skip: usize, fetch: Option<usize>) -> Result<Self> {
-        // No input has this many rows, and a plan could not encode the number.
+        // No input has this many rows, and the optimiser adds the two numbers in 64 bits.
         const ALL: usize = i64::MAX as usize / 2;
-        if u32::try_from(skip).is_err() {
-            return Err(Error::Plan(format!(
-                "not supported: an OFFSET above {}",
-                u32::MAX
-            )));
-        }
-        self.with_plan(|plan| plan.limit(skip, fetch.filter(|fetch| *fetch < ALL)))
+        self.with_plan(|plan| plan.limit(skip.min(ALL), fetch.filter(|fetch| *fetch < ALL)))
     }
 
     /// Keeps only the shown columns, and removes repeated rows.

@@ -2,9 +2,9 @@
 
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion_expr::Expr;
+use fatwood_functions::error::Translate;
 
 use crate::Result;
-use fatwood_functions::error::Translate;
 
 /// Replaces each part of `expr` for which `replacement` gives something. It works from the top
 /// down, and does not look inside a replacement.

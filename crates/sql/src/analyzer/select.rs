@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::{Expr, SortExpr};
+use fatwood_functions::semantics::Typed;
 use sqlparser::ast::Spanned;
 
 use super::{
@@ -23,7 +24,6 @@ use crate::{
     parser::ast::{self, Expr as Sql, SelectItem},
     plan::Aggregation,
 };
-use fatwood_functions::semantics::Typed;
 
 /// The clauses of a `SELECT` that apply after `WHERE`.
 #[derive(Clone, Copy)]

@@ -7,15 +7,15 @@ use datafusion_common::{Column, DataFusionError, JoinType, NullEquality};
 use datafusion_expr::{
     Expr, Join, JoinConstraint, LogicalPlan, Operator, Projection, Union, WindowFrame,
 };
-
-use super::{Analyzer, Attribute, Relation};
-use crate::{Error, Result, plan::SetOperation};
 use fatwood_functions::{
     error::Translate,
     library::CallClauses,
     semantics::{Kernel, Typed, common_type},
     types::{array_of, map_of, map_parts, struct_of},
 };
+
+use super::{Analyzer, Attribute, Relation};
+use crate::{Error, Result, plan::SetOperation};
 
 impl Analyzer {
     /// Applies a set operation, whose columns are matched by position. `keeps_repeats` is its

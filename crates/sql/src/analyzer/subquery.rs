@@ -7,13 +7,13 @@ use datafusion_expr::{
     Expr, Operator, Subquery,
     expr::{Exists, InSubquery, SetComparison, SetQuantifier},
 };
+use fatwood_functions::semantics::Typed;
 
 use super::{Analyzer, Lexical, Relation, Scope, expr::comparison, unsupported};
 use crate::{
     Error, Result,
     parser::ast::{self, Expr as Sql},
 };
-use fatwood_functions::semantics::Typed;
 
 impl Analyzer {
     /// Resolves an expression that has a subquery as an operand.

@@ -3,6 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use fatwood_formats::Files;
+use fatwood_functions::types::STRING;
 
 use super::{Analyzer, Relation, calls::plain_arguments};
 use crate::{
@@ -16,7 +17,6 @@ use crate::{
     },
     plan::{Operation, TemporaryView},
 };
-use fatwood_functions::types::STRING;
 
 impl Analyzer {
     /// The table that `parts` name: a `WITH` table, a path, a view or a table, or a format and a

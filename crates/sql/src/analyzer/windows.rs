@@ -8,16 +8,16 @@ use datafusion_expr::{
     Expr, LogicalPlan, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits,
     expr::WindowFunctionParams,
 };
-use indexmap::IndexMap;
-
-use super::{Analyzer, Relation, Scope, calls::sorted, relation::column_exprs, rewrite::rewrite};
-use crate::{Error, Result, parser::ast};
 use fatwood_functions::{
     error::Translate,
     expr::fold_constant,
     semantics::{Arithmetic, Kernel, Typed},
     types::{MONTHS, stored},
 };
+use indexmap::IndexMap;
+
+use super::{Analyzer, Relation, Scope, calls::sorted, relation::column_exprs, rewrite::rewrite};
+use crate::{Error, Result, parser::ast};
 
 impl Analyzer {
     /// Resolves an `OVER` clause to its partition keys, its order and its frame.

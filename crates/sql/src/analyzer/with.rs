@@ -6,6 +6,7 @@ use datafusion_expr::{
     LogicalPlan, MaterializedCte, MaterializedCteId, MaterializedCtePlan, MaterializedCteScan,
     RecursiveQuery,
 };
+use fatwood_functions::{error::Translate, semantics::common_type};
 
 use super::{Analyzer, Lexical, Relation, calls::function_name, sets::check_widths, unsupported};
 use crate::{
@@ -16,7 +17,6 @@ use crate::{
         is_materialized,
     },
 };
-use fatwood_functions::{error::Translate, semantics::common_type};
 
 /// A table that a `WITH` clause defines.
 pub(super) struct CommonTable {

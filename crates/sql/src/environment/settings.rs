@@ -5,6 +5,13 @@ use std::{
     sync::Arc,
 };
 
+use fatwood_execution::Codegen;
+use fatwood_functions::{
+    error::suggest,
+    semantics::Tz,
+    types::{UTC, Zone},
+};
+
 use crate::{
     Error, Result,
     catalog::Warehouse,
@@ -12,12 +19,6 @@ use crate::{
     parser::{Quotes, variables::HIVEVAR},
     planner::Rule,
     write::PartitionOverwriteMode,
-};
-use fatwood_execution::Codegen;
-use fatwood_functions::{
-    error::suggest,
-    semantics::Tz,
-    types::{UTC, Zone},
 };
 
 /// The values of a session's settings. [`Session::set`](crate::Session::set) describes them.

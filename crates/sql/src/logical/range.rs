@@ -10,10 +10,10 @@ use fatwood_core::{
     Context, Rdd,
     internal::{Chunks, Partitions, Recipe, Site},
 };
+use fatwood_functions::error::Translate;
 
 use super::Computed;
 use crate::{Error, Result};
-use fatwood_functions::error::Translate;
 
 /// A table with one column, `id`, of `count` numbers that are `step` apart.
 pub(crate) struct Range {

@@ -5,9 +5,9 @@ use datafusion_common::{
     tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion},
 };
 use datafusion_expr::{Expr, LogicalPlan};
+use fatwood_functions::{error::Translate, expr::Literal, semantics::Arithmetic};
 
 use crate::Result;
-use fatwood_functions::{error::Translate, expr::Literal, semantics::Arithmetic};
 
 /// `plan` as indented text, with arithmetic and literals as SQL writes them.
 pub(crate) fn readable(plan: &LogicalPlan) -> Result<String> {

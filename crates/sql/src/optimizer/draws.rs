@@ -11,10 +11,10 @@ use datafusion_common::{
     tree_node::{Transformed, TreeNode},
 };
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder as Builder};
+use fatwood_functions::library::{has_draw, is_draw};
 use indexmap::IndexMap;
 
 use super::tree::{columns, has_node, over_wider_input};
-use fatwood_functions::library::{has_draw, is_draw};
 
 /// `plan`, with a column for each draw that might otherwise be computed more than once.
 pub(super) fn drawn_once(plan: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> {

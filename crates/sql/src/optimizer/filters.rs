@@ -10,9 +10,9 @@
 use datafusion_common::{Result, tree_node::Transformed};
 use datafusion_expr::{Expr, Filter, LogicalPlan, utils::split_conjunction};
 use datafusion_optimizer::OptimizerConfig;
+use fatwood_functions::library::has_draw;
 
 use super::amended::Rule;
-use fatwood_functions::library::has_draw;
 
 /// How many uses of columns a filter may gain, beyond four times those that it has.
 const MAX_GROWTH: usize = 200;

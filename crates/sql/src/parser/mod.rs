@@ -14,6 +14,7 @@ use std::ops::ControlFlow;
 pub(crate) use command::{Command, NewTable, NewView, Shown, Target};
 use dialect::Spark;
 pub(crate) use dialect::{call, type_named};
+use fatwood_functions::stack::with_deep_stack;
 pub(crate) use sqlparser::ast;
 use sqlparser::{
     ast::{Visit, Visitor},
@@ -22,8 +23,6 @@ use sqlparser::{
 };
 pub(crate) use tokens::is_materialized;
 pub(crate) use variables::{Variable, Variables};
-
-use fatwood_functions::stack::with_deep_stack;
 
 use crate::{Error, Result};
 

@@ -6,13 +6,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use fatwood_functions::error::suggest;
+
 use super::{
     Quotes,
     pieces::{Kind, Piece, pieces},
     tokens::unescape,
 };
 use crate::{Error, Result};
-use fatwood_functions::error::suggest;
 
 /// The prefix by which `SET` names a variable beyond doubt.
 pub(crate) const HIVEVAR: &str = "hivevar:";

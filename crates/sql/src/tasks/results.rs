@@ -10,13 +10,12 @@ use fatwood_core::{
     Error, Rdd, Result,
     internal::{Chunks, Job, Site, Task},
 };
+use fatwood_execution::exchange::{BatchBlock, Route, decode, write_blocks};
 use fatwood_formats::ErrorKind;
+use fatwood_functions::error::{Translate, failure};
 use fatwood_shuffle::internal::{Fetched, MapWriter};
 
-use fatwood_execution::exchange::{BatchBlock, Route, decode, write_blocks};
-
 use super::{batches, context_of};
-use fatwood_functions::error::{Translate, failure};
 
 /// The key of the error, in the metadata of a block without columns.
 const CONFLICT: &str = "conflict";

@@ -9,16 +9,15 @@ use arrow::{
     datatypes::{DataType, SchemaRef},
     error::ArrowError,
 };
+use fatwood_execution::KeySet;
 use fatwood_formats::{
     RowFilter, Scan,
     internal::{Piece, Stream},
     schema::convert,
 };
-use serde::{Deserialize, Serialize};
-
-use fatwood_execution::KeySet;
 use fatwood_functions::expr::StandaloneExpr;
 use fatwood_functions::semantics::{rows_with_one_nan, with_one_nan};
+use serde::{Deserialize, Serialize};
 
 /// A runtime filter that passes more than this share of a batch costs more than it saves.
 const MAX_PASSED_SHARE: f64 = 0.8;

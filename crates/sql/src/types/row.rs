@@ -4,10 +4,10 @@ use std::{any::type_name, fmt, sync::Arc};
 
 use arrow::array::RecordBatch;
 use fatwood_formats::internal::typed;
+use fatwood_functions::{error::suggest, semantics::render_as, types::declared};
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Result, Schema};
-use fatwood_functions::{error::suggest, semantics::render_as, types::declared};
 
 /// A handle to one row of a batch, which it keeps alive. Cloning it is cheap.
 #[derive(Clone)]

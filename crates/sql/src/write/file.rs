@@ -10,10 +10,10 @@ use arrow::{
 };
 use fatwood_core::{Error, Rdd, Result};
 use fatwood_formats::internal::{AnyOutput, Options};
+use fatwood_functions::error::Translate;
 
 use super::row_groups;
 use crate::{planner::Compiled, tasks};
-use fatwood_functions::error::Translate;
 
 /// Writes all of a query's rows to one sink, from the *pieces* that tasks send to the driver.
 pub(crate) struct OneFile<'a> {

@@ -13,14 +13,13 @@ use arrow::{
     row::{RowConverter, SortField},
 };
 use fatwood_core::{Result, internal::Task};
+use fatwood_execution::logical_size;
 use fatwood_formats::{
     internal::{AnyOutput, Part, PartWriter, folder_name},
     schema::{WRITTEN_TYPES, to_text},
 };
-use serde::{Deserialize, Serialize};
-
-use fatwood_execution::logical_size;
 use fatwood_functions::error::Translate;
+use serde::{Deserialize, Serialize};
 
 /// What a waiting batch costs beside its values, for each of its columns.
 const ARRAY_BYTES: usize = 256;

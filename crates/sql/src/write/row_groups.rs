@@ -15,12 +15,12 @@ use fatwood_core::{
     Result,
     internal::{Chunks, Recipe, Site},
 };
+use fatwood_execution::logical_size;
 use fatwood_formats::internal::{AnyOutput, Options, ParquetSplice};
+use fatwood_functions::error::Translate;
 use serde::{Deserialize, Serialize};
 
 use crate::{planner::Compiled, tasks};
-use fatwood_execution::logical_size;
-use fatwood_functions::error::Translate;
 
 /// A task encodes its own rows if it has this many, or if they take [`MIN_BYTES`].
 const MIN_ROWS: usize = 1 << 15;

@@ -7,6 +7,7 @@ use std::{fmt, sync::Arc};
 use arrow::array::RecordBatch;
 use fatwood_core::{BoxError, Rdd, Record, internal::Site};
 use fatwood_formats::internal::{Code, typed};
+use fatwood_functions::semantics::rows_with_one_nan;
 pub use keyed::Keyed;
 
 use super::frame::GUESSED_ROWS;
@@ -16,7 +17,6 @@ use crate::{
     logical::Pipeline,
     plan::{Operation, RecordType},
 };
-use fatwood_functions::semantics::rows_with_one_nan;
 
 /// Rows as values of a serde type. It is lazy, and its closures run in the same stage as the steps
 /// around them.

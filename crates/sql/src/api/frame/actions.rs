@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use fatwood_core::Rdd;
+use fatwood_execution::logical_size;
 
 use crate::{
     DataFrame, Error, Result, Row, Writer,
@@ -11,7 +12,6 @@ use crate::{
     planner::Compiled,
     tasks::{self, conflict},
 };
-use fatwood_execution::logical_size;
 
 /// How many rows of a stream are held back at its start, so that a schema can still be corrected
 /// and an early error gives no rows.

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use fatwood_core::{Context, Rdd};
+use fatwood_functions::stack::with_deep_stack;
 use parking_lot::Mutex;
 
 use super::Analyzed;
@@ -15,7 +16,6 @@ use crate::{
     plan::Operation,
     planner::{Plan, Planner},
 };
-use fatwood_functions::stack::with_deep_stack;
 
 /// The source of a cached DataFrame: a plan that runs when its rows are first needed.
 struct Cache {

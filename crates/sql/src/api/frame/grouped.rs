@@ -1,6 +1,7 @@
 //! Aggregates, pivots and summaries.
 
 use arrow::datatypes::Field;
+use fatwood_functions::types::{STRING, declared, sql_name};
 
 use super::steps::to_columns;
 use crate::{
@@ -12,7 +13,6 @@ use crate::{
     },
     plan::{Aggregation, Operation},
 };
-use fatwood_functions::types::{STRING, declared, sql_name};
 
 /// The most distinct values that [`Grouped::pivot`] turns into columns.
 const MAX_PIVOT_VALUES: usize = 10_000;

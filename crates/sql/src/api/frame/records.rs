@@ -7,7 +7,9 @@ use arrow::{
     datatypes::{DataType, Field, Schema as ArrowSchema, SchemaRef},
 };
 use fatwood_core::{Context, Rdd};
+use fatwood_execution::{HeldBatch, with_schema};
 use fatwood_formats::internal::typed;
+use fatwood_functions::{error::Translate, semantics::rows_with_one_nan};
 use serde::Serialize;
 use serde_json::Value as Json;
 
@@ -18,8 +20,6 @@ use crate::{
     logical::Computed,
     plan::Operation,
 };
-use fatwood_execution::{HeldBatch, with_schema};
-use fatwood_functions::{error::Translate, semantics::rows_with_one_nan};
 
 const BATCH_ROWS: usize = 8192;
 

@@ -2,6 +2,11 @@
 
 use std::{fmt, sync::Arc};
 
+use fatwood_functions::{
+    stack::with_deep_stack,
+    types::{declared, sql_name},
+};
+
 use super::NO_PARAMETERS;
 use crate::{
     Column, DataFrame, Error, Result, Session,
@@ -9,10 +14,6 @@ use crate::{
     environment::{Environment, Settings, Unresolved},
     parser::{Command, Shown, Variable, ast, variables},
     plan::Operation,
-};
-use fatwood_functions::{
-    stack::with_deep_stack,
-    types::{declared, sql_name},
 };
 
 /// One statement of a [script](Session::script).

@@ -13,6 +13,7 @@ pub(crate) use commands::Run;
 pub use commands::Statement;
 use fatwood_core::{Context, Record};
 use fatwood_formats::{Depth, Files, Input};
+use fatwood_functions::library::{self, UserFunction};
 use parking_lot::Mutex;
 pub use reader::Reader;
 use serde::{Serialize, de::DeserializeOwned};
@@ -23,7 +24,6 @@ use crate::{
     parser::{self, Variable},
     plan::{FileSource, Operation},
 };
-use fatwood_functions::library::{self, UserFunction};
 
 /// An empty list of parameters, with types that the compiler can infer.
 const NO_PARAMETERS: [(&str, i32); 0] = [];

@@ -9,6 +9,7 @@ use fatwood_formats::{
     internal::{Baseline, Folder, foreign_files_in},
     schema::{parse, to_text},
 };
+use fatwood_functions::{error::suggest, types};
 
 use super::Run;
 use crate::{
@@ -17,7 +18,6 @@ use crate::{
     parser::NewTable,
     write::PARTITION_OVERWRITE_MODE,
 };
-use fatwood_functions::{error::suggest, types};
 
 /// The options for writing that a table of any format may have.
 const COMMON_WRITE_OPTIONS: [&str; 2] = ["compression", PARTITION_OVERWRITE_MODE];

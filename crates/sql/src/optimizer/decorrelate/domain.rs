@@ -11,7 +11,6 @@ use datafusion_expr::{
     LogicalPlanBuilder as Builder, Operator, SkipType, SortExpr, Union, binary_expr, lit,
 };
 use datafusion_functions::core::expr_fn::coalesce;
-
 use fatwood_functions::library::WindowFunction;
 
 use super::{Names, join, null_safe_equalities};

@@ -21,10 +21,10 @@ use datafusion_expr::{
 };
 use datafusion_functions_aggregate::expr_fn::{count, first_value, max};
 use domain::{Domain, Keyed};
+use fatwood_functions::semantics::{Kernel, Typed};
 pub(super) use shapes::has_unusual_subquery;
 
 use super::tree::{columns, has_node, over_wider_input};
-use fatwood_functions::semantics::{Kernel, Typed};
 
 /// Whether `plan` has a subquery that no physical operator can run.
 pub(super) fn is_needed(plan: &LogicalPlan) -> bool {

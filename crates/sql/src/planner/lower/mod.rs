@@ -40,6 +40,18 @@ enum Order {
     Any,
 }
 
+impl Order {
+    /// What holds for the input of a step that computes `exprs`. A random value and a row's number
+    /// follow from the row's place, so they see the order.
+    fn beneath<'a>(self, exprs: impl IntoIterator<Item = &'a logical::Expr>) -> Self {
+        if exprs.into_iter().any(logical::Expr::is_volatile) {
+            Self::Matters
+        } else {
+            self
+        }
+    }
+}
+
 /// The state of lowering one query.
 #[derive(Default)]
 struct Lowerer {
@@ -75,7 +87,7 @@ impl Lowerer {
             LogicalPlan::Projection(projection) => self.projection(projection, order),
             LogicalPlan::Filter(filter) => self.filter(filter, order),
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
-            LogicalPlan::Window(window) => self.window(window, order),
+            LogicalPlan::Window(window) => self.window(window),
             LogicalPlan::Join(join) => self.join(join),
             LogicalPlan::Sort(sort) => self.sort(sort, order),
             LogicalPlan::Limit(limit) => self.limit(limit),

@@ -5,10 +5,12 @@
 //! one, and each case is a join of its own. Only rows with a null take part in those two, so both are
 //! cheap, and all three can be shuffled and spilled like any other join.
 
-use arrow::datatypes::DataType::Boolean;
+use std::{mem, sync::Arc};
+
+use arrow::datatypes::{DataType::Boolean, Field, Schema};
 use datafusion_common::{Result, ScalarValue, not_impl_err};
 use datafusion_expr::Operator::{Eq, IsDistinctFrom, Or};
-use fatwood_execution::plan::{JoinKind, Operator};
+use fatwood_execution::plan::{Aggregate, JoinKind, Mode, Operator};
 use fatwood_functions::expr::{Expr, Operation};
 
 use super::{
@@ -50,25 +52,16 @@ pub(super) fn lower(
         maybe_equal.filter = Expr::all(tests.chain(maybe_equal.filter.take()));
     }
 
-    // If any row of the subquery will do, one is enough.
-    let any_row_will_do = maybe_equal.keys[0].is_empty() && maybe_equal.filter.is_none();
-    let enough_of = |rows: Node| {
-        if any_row_will_do {
-            first_row(rows)
-        } else {
-            rows
-        }
-    };
-    let rows_with_null = enough_of(filtered(subquery.clone(), has_null(inner_values)));
-    let all_rows = enough_of(subquery.clone());
+    let rows_with_null = filtered(subquery.clone(), has_null(inner_values));
+    let for_inner_null = without_repeats(rows_with_null, maybe_equal.clone());
 
-    let mut for_outer_null = maybe_equal.clone();
-    for_outer_null.keys[0].push(has_null(outer_values));
-    for_outer_null.keys[1].push(Expr::literal(true));
+    maybe_equal.keys[0].push(has_null(outer_values));
+    maybe_equal.keys[1].push(Expr::literal(true));
+    let for_outer_null = without_repeats(subquery.clone(), maybe_equal);
 
     let mut rows = joined(kind, outer, subquery, condition.clone());
     let with_mark = rows.schema.clone();
-    for (side, mut condition) in [(rows_with_null, maybe_equal), (all_rows, for_outer_null)] {
+    for (side, mut condition) in [for_inner_null, for_outer_null] {
         // The marks so far stand between the columns of the two sides.
         let marks = rows.width() - width;
         let moved = |column| {
@@ -90,12 +83,30 @@ pub(super) fn lower(
     projected(rows, values, with_mark)
 }
 
-fn first_row(rows: Node) -> Node {
-    let limit = Operator::Limit {
-        skip: 0,
-        fetch: Some(1),
-    };
-    Kind::Operator(limit).keeping_columns_of(rows)
+/// The right side of a join that asks only whether a partner exists, with the condition for it. If
+/// that has nothing but keys, one row for each key is enough.
+fn without_repeats(rows: Node, mut condition: Condition) -> (Node, Condition) {
+    if condition.filter.is_some() {
+        return (rows, condition);
+    }
+    let columns = (0..condition.keys[1].len()).map(Expr::Column).collect();
+    let mut keys = mem::replace(&mut condition.keys[1], columns);
+    if keys.is_empty() {
+        // Without any key, an aggregate would give a row even of no rows.
+        keys.push(Expr::literal(true));
+    }
+
+    let fields = keys
+        .iter()
+        .map(|key| Field::new("key", key.data_type(&rows.schema), true));
+    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    let distinct = Operator::Aggregate(Aggregate {
+        mode: Mode::Complete,
+        keys,
+        sets: Vec::new(),
+        calls: Vec::new(),
+    });
+    (Kind::Operator(distinct).over(vec![rows], schema), condition)
 }
 
 /// Whether any of `values` is null.

@@ -13,7 +13,7 @@ use crate::planner::node::{Kind, Node};
 
 impl Lowerer {
     pub(super) fn projection(&mut self, projection: &Projection, order: Order) -> Result<Node> {
-        let input = self.node(&projection.input, order)?;
+        let input = self.node(&projection.input, order.beneath(&projection.expr))?;
         let values = self.exprs(&projection.expr, &Scope::of(&projection.input, &input))?;
         let types = values.iter().map(|value| value.data_type(&input.schema));
         let schema = named(&projection.schema, types);
@@ -21,7 +21,7 @@ impl Lowerer {
     }
 
     pub(super) fn filter(&mut self, filter: &Filter, order: Order) -> Result<Node> {
-        let input = self.node(&filter.input, order)?;
+        let input = self.node(&filter.input, order.beneath([&filter.predicate]))?;
         let condition = self.expr(&filter.predicate, &Scope::of(&filter.input, &input))?;
         Ok(filtered(input, condition))
     }

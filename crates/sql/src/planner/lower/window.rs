@@ -17,7 +17,7 @@ use crate::planner::node::{Kind, Node};
 
 impl Lowerer {
     /// Lowers a step whose calls all have the same partitions and the same order.
-    pub(super) fn window(&mut self, window: &logical::Window, order: Order) -> Result<Node> {
+    pub(super) fn window(&mut self, window: &logical::Window) -> Result<Node> {
         let mut logical_calls = Vec::new();
         for call in &window.window_expr {
             let logical::Expr::WindowFunction(call) = without_aliases(call) else {
@@ -29,7 +29,8 @@ impl Lowerer {
 
         // Without keys, the functions see the rows in the order in which they come.
         let has_keys = !first.partition_by.is_empty() || !first.order_by.is_empty();
-        let input = self.node(&window.input, if has_keys { Order::Any } else { order })?;
+        let order = if has_keys { Order::Any } else { Order::Matters };
+        let input = self.node(&window.input, order)?;
         let scope = Scope::of(&window.input, &input);
         let partition_by = self.exprs(&first.partition_by, &scope)?;
         let order_by = self.sort_keys(&first.order_by, &scope)?;

@@ -18,6 +18,7 @@ mod group;
 mod join;
 mod limit;
 mod loop_join;
+mod meeting;
 mod order;
 mod rule;
 mod runtime_filter;

@@ -12,7 +12,7 @@ use fatwood_functions::expr::Expr;
 
 use super::{
     Compiler, Fragment, Kind, Node, Rule,
-    graph::{Condition, Graph, Link},
+    graph::{Condition, Graph},
     side::Side,
 };
 use crate::Result;
@@ -22,7 +22,9 @@ struct Part {
     side: Side,
     /// The graph's number for each column of the part.
     columns: Vec<usize>,
+    /// The positions in the graph of the part's inputs.
     inputs: Vec<usize>,
+    /// What a decision calls the part.
     name: String,
 }
 
@@ -34,50 +36,41 @@ struct WaitingInput {
     plan: Node,
 }
 
+impl Part {
+    /// The part that is only the input of `graph` at `index`, which has been compiled to `side`.
+    fn of_input(graph: &Graph, index: usize, side: Side) -> Self {
+        let steps = side.fragment.name();
+        let first_step = steps.split(" > ").next().unwrap_or_default();
+        Self {
+            side,
+            columns: graph.columns_of(index).collect(),
+            inputs: vec![index],
+            name: first_step.to_owned(),
+        }
+    }
+}
+
 impl Compiler<'_> {
     /// Compiles `node`, whose joins are `graph`, in the order that seems cheapest.
     pub(super) fn ordered_joins(&mut self, node: &Node, mut graph: Graph) -> Result<Fragment> {
+        let mut waiting = Vec::new();
+        for (index, plan) in graph.inputs.iter().cloned().enumerate() {
+            waiting.push(WaitingInput { index, plan });
+        }
+
         let mut parts = Vec::new();
-        let mut waiting: Vec<WaitingInput> = graph
-            .inputs
-            .iter()
-            .cloned()
-            .enumerate()
-            .map(|(index, plan)| WaitingInput { index, plan })
-            .collect();
         while !waiting.is_empty() {
             let input = waiting.remove(self.lightest(&waiting));
-            let links: Vec<Vec<Link>> = waiting
-                .iter()
-                .map(|other| graph.links(input.index, other.index))
-                .collect();
-            let are_keys_wanted = waiting.iter().zip(&links).any(|(other, links)| {
-                links
-                    .iter()
-                    .any(|link| self.is_worth_filtering(&input.plan, &other.plan, link))
-            });
-            let side = if waiting.is_empty() {
-                self.open_side(&input.plan)?
-            } else {
-                self.open_first(&input.plan, are_keys_wanted)?
-            };
+            let side = self.open_input(&graph, &input, &waiting)?;
             if let Some(nothing) = self.without_rows(node, &side, JoinKind::Inner)? {
                 return Ok(nothing);
             }
-
-            for (other, links) in waiting.iter_mut().zip(&links) {
-                for link in links {
-                    other.plan = self.with_runtime_filter(&side, &other.plan, link)?;
+            for other in &mut waiting {
+                for link in graph.links(input.index, other.index) {
+                    other.plan = self.with_runtime_filter(&side, &other.plan, &link)?;
                 }
             }
-            let steps = side.fragment.name();
-            let first_step = steps.split(" > ").next().unwrap_or_default();
-            parts.push(Part {
-                side,
-                columns: graph.columns_of(input.index).collect(),
-                inputs: vec![input.index],
-                name: first_step.to_owned(),
-            });
+            parts.push(Part::of_input(&graph, input.index, side));
         }
 
         while parts.len() > 1 {
@@ -93,6 +86,26 @@ impl Compiler<'_> {
         let column = |&wanted: &usize| Expr::Column(graph.position(&all.columns, wanted));
         let projection = Operator::projection(graph.outputs.iter().map(column).collect());
         Ok(all.side.fragment.then(projection, node.schema.clone()))
+    }
+
+    /// Compiles `input`. It runs at once if it is small, or if its keys would filter one of the inputs
+    /// that are still `waiting`. The last input does not run, so that it can stream past the others.
+    fn open_input(
+        &mut self,
+        graph: &Graph,
+        input: &WaitingInput,
+        waiting: &[WaitingInput],
+    ) -> Result<Side> {
+        if waiting.is_empty() {
+            return self.open_side(&input.plan);
+        }
+        let are_keys_wanted = waiting.iter().any(|other| {
+            let links = graph.links(input.index, other.index);
+            links
+                .iter()
+                .any(|link| self.is_worth_filtering(&input.plan, &other.plan, link))
+        });
+        self.open_first(&input.plan, are_keys_wanted)
     }
 
     /// The position of the input whose table would weigh least.
@@ -140,23 +153,7 @@ impl Compiler<'_> {
         let filter = Expr::all(filters)
             .map(|filter| filter.renumbered(|number| graph.position(&columns, number)));
 
-        // Columns that this join has made equal stand for each other.
-        let is_merged = |number: usize| {
-            [&left, &right].iter().all(|part| {
-                part.columns
-                    .iter()
-                    .any(|&other| graph.are_equal(number, other))
-            })
-        };
-        let is_repeat = |position: usize| {
-            is_merged(columns[position])
-                && columns[..position]
-                    .iter()
-                    .any(|&earlier| graph.are_equal(earlier, columns[position]))
-        };
-        let kept: Vec<usize> = (0..columns.len())
-            .filter(|&position| !is_repeat(position) && graph.is_needed(columns[position], &inputs))
-            .collect();
+        let kept = needed_positions(graph, &left, &right, &inputs);
         let columns = kept.iter().map(|&position| columns[position]).collect();
 
         let origins = vec![left.side.origin.clone(), right.side.origin.clone()];
@@ -189,6 +186,24 @@ impl Compiler<'_> {
             name: format!("({} with {})", left.name, right.name),
         })
     }
+}
+
+/// The positions, among the columns of `left` and then of `right`, of those that are still needed once
+/// `inputs` have been joined. Of the columns that this join makes equal, the first stands for all.
+fn needed_positions(graph: &Graph, left: &Part, right: &Part, inputs: &[usize]) -> Vec<usize> {
+    let has_equal =
+        |numbers: &[usize], number| numbers.iter().any(|&other| graph.are_equal(number, other));
+    let columns = [&left.columns[..], &right.columns].concat();
+
+    let mut needed = Vec::new();
+    for (position, &number) in columns.iter().enumerate() {
+        let is_key = has_equal(&left.columns, number) && has_equal(&right.columns, number);
+        let is_repeat = is_key && has_equal(&columns[..position], number);
+        if !is_repeat && graph.is_needed(number, inputs) {
+            needed.push(position);
+        }
+    }
+    needed
 }
 
 /// Removes from `graph` the conditions that use only `inputs`, which are those of `left` and
