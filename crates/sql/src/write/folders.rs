@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use datafusion::arrow::{
+use arrow::{
     array::{ArrayRef, RecordBatch, UInt32Array},
     compute::take_record_batch,
     datatypes::{DataType, SchemaRef},
@@ -13,20 +13,20 @@ use datafusion::arrow::{
     row::{RowConverter, SortField},
 };
 use fatwood_core::{Result, internal::Task};
+use fatwood_execution::logical_size;
 use fatwood_formats::{
     internal::{AnyOutput, Part, PartWriter, folder_name},
     schema::{WRITTEN_TYPES, to_text},
 };
+use fatwood_functions::error::Translate;
 use serde::{Deserialize, Serialize};
-
-use crate::{error::Translate, run::logical_size};
 
 /// What a waiting batch costs beside its values, for each of its columns.
 const ARRAY_BYTES: usize = 256;
 
 /// Splits a task's rows by partition folder, and writes them as parts.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Folders {
+pub(crate) struct Folders {
     parts: PartWriter,
     format: AnyOutput,
     /// The positions of the columns that become folders.

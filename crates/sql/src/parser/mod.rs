@@ -1,0 +1,154 @@
+//! From SQL text to statements, within the limits on size and nesting. Queries are `sqlparser`'s
+//! trees.
+
+mod command;
+mod dialect;
+mod pieces;
+mod reader;
+mod statement;
+mod tokens;
+pub(crate) mod variables;
+
+use std::ops::ControlFlow;
+
+pub(crate) use command::{Command, NewTable, NewView, Shown, Target};
+use dialect::Spark;
+pub(crate) use dialect::{call, type_named};
+use fatwood_functions::stack::with_deep_stack;
+pub(crate) use sqlparser::ast;
+use sqlparser::{
+    ast::{Visit, Visitor},
+    parser::{Parser, ParserError},
+    tokenizer::Token,
+};
+pub(crate) use tokens::is_materialized;
+pub(crate) use variables::{Variable, Variables};
+
+use crate::{Error, Result};
+
+/// How deep parentheses and subqueries may nest.
+const MAX_NESTING: usize = 200;
+/// How many operators a chain such as `a + b + c` may have, and how many `UNION`s a query.
+pub(crate) const MAX_CHAIN: usize = 1_000;
+
+type Parsed<T> = Result<T, ParserError>;
+
+/// What double quotes mark. The catalog stores the names of its variants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Quotes {
+    #[default]
+    Names,
+    Text,
+}
+
+/// Parses one or more statements, with semicolons between them.
+pub(crate) fn script(text: &str, quotes: Quotes) -> Result<Vec<Command>> {
+    let commands = parse(text, quotes, |parser| {
+        let mut commands = Vec::new();
+        loop {
+            while parser.consume_token(&Token::SemiColon) {}
+            if parser.peek_token().token == Token::EOF {
+                return Ok(commands);
+            }
+            commands.push(statement::parse(parser, text)?);
+            if !matches!(parser.peek_token().token, Token::SemiColon | Token::EOF) {
+                return parser.expected("the end of the statement", parser.peek_token());
+            }
+        }
+    })?;
+    if commands.is_empty() {
+        Err(Error::Syntax("there is no statement".into()))
+    } else {
+        Ok(commands)
+    }
+}
+
+/// Parses one query.
+pub(crate) fn query(text: &str, quotes: Quotes) -> Result<Box<ast::Query>> {
+    parse(text, quotes, |parser| check_chains(parser.parse_query()?))
+}
+
+/// Parses an expression with perhaps an alias, or a `*`.
+pub(crate) fn item(text: &str, quotes: Quotes) -> Result<ast::SelectItem> {
+    parse(text, quotes, |parser| {
+        check_chains(parser.parse_select_item()?)
+    })
+}
+
+/// Runs `read` on a parser of `text`, which it must read to the end.
+fn parse<T>(
+    text: &str,
+    quotes: Quotes,
+    read: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T> {
+    let dialect = Spark(quotes);
+    let whole = || {
+        let mut parser = Parser::new(&dialect)
+            // The parser counts a subquery twice. Brackets and CASE have been counted already.
+            .with_recursion_limit(3 * MAX_NESTING)
+            .with_tokens_with_locations(tokens::tokenize(text, &dialect)?);
+        let parsed = read(&mut parser)?;
+        parser.expect_token(&Token::EOF)?;
+        Ok(parsed)
+    };
+    with_deep_stack(|| whole().map_err(syntax_error))
+}
+
+fn syntax_error(error: ParserError) -> Error {
+    Error::Syntax(match error {
+        ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => cause
+            .replace("at Line: ", "at line ")
+            .replace(", Column: ", ", column ")
+            .replace("EOF", "the end"),
+        ParserError::RecursionLimitExceeded => {
+            format!("the query is nested more than {MAX_NESTING} deep")
+        }
+    })
+}
+
+/// Gives `tree` back, unless it has a chain that is longer than [`MAX_CHAIN`].
+fn check_chains<T: Visit>(tree: T) -> Result<T, ParserError> {
+    if tree.visit(&mut ChainLimit { depth: 0 }).is_break() {
+        return Err(ParserError::ParserError(format!(
+            "the query chains more than {MAX_CHAIN} operators; use IN or a table for a long list"
+        )));
+    }
+    Ok(tree)
+}
+
+/// A visitor that stops at a chain that is too long.
+struct ChainLimit {
+    /// How many expressions the visit is inside.
+    depth: usize,
+}
+
+impl Visitor for ChainLimit {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<()> {
+        let mut chain = std::iter::successors(Some(&*query.body), |body| match body {
+            ast::SetExpr::SetOperation { left, .. } => Some(left),
+            _ => None,
+        });
+        if chain.nth(MAX_CHAIN).is_some() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+
+    fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
+        self.depth += 1;
+        if self.depth > MAX_CHAIN {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+
+    fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<()> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+}
