@@ -12,7 +12,15 @@ from conformance.queries.tables import KINDS, literal
 from conformance.queries.text import Column, Query, Scope, Source, Sql, fill, joined, same
 
 HOLE = re.compile(r"\{([A-Za-z]+)(?: of (\w+))?\}")
-ROW_BOUNDS = ["UNBOUNDED PRECEDING", "3 PRECEDING", "1 PRECEDING", "CURRENT ROW", "2 FOLLOWING", "UNBOUNDED FOLLOWING"]
+ROW_BOUNDS = [
+    "UNBOUNDED PRECEDING",
+    "20 PRECEDING",
+    "3 PRECEDING",
+    "1 PRECEDING",
+    "CURRENT ROW",
+    "2 FOLLOWING",
+    "UNBOUNDED FOLLOWING",
+]
 
 
 class Expressions(ABC):

@@ -60,6 +60,9 @@ CONDITIONS = [
     Form("bool", "({int} = {double})"),
     Form("bool", "({decimal} >= {int})"),
     Form("bool", "({string} LIKE 'a%')"),
+    Form("bool", "({string} LIKE '%a%b%')"),
+    Form("bool", "({string} NOT LIKE 'a%,%')"),
+    Form("bool", "({string} LIKE 'a%a')"),
     Form("bool", "({string} NOT LIKE '_')"),
     Form("bool", "({string} ILIKE '%A%')"),
     Form("bool", "({string} RLIKE '^a.?$')", "regexp_matches({0}, '^a.?$')"),
@@ -110,9 +113,14 @@ NUMBERS = [
     Form("decimal", "({decimal} * 3)"),
     # Beside a sum of one decimal place, DuckDB would round the other values of a CASE to one too.
     Form("decimal", "round({decimal}, 1)", "(round({0}, 1) * 1.0)"),
+    Form("decimal", "CAST({int} / 4 AS DECIMAL(12,2))"),
+    Form("decimal", "CAST(CAST({decimal} AS STRING) AS DECIMAL(30,2))"),
     Form("decimal", "abs({decimal})"),
     Form("decimal", "({decimal} % 2)"),
 ]
+# A timestamp within about 70 years of 1970.
+MOMENT = "timestamp_seconds({int})"
+DUCK_MOMENT = "make_timestamp(CAST({0} AS BIGINT) * 1000000)"
 TEXTS_AND_DATES = [
     Form("string", "({string} || {string})"),
     Form("string", "concat({string}, {int})", "({0} || CAST({1} AS VARCHAR))"),
@@ -128,6 +136,16 @@ TEXTS_AND_DATES = [
     Form("string", "replace({string}, 'a', {string})"),
     Form("string", "regexp_replace({string}, '[ab]+', '-')", "regexp_replace({0}, '[ab]+', '-', 'g')"),
     Form("string", "split_part({string}, ',', 1)", "(CASE WHEN {0} IS NOT NULL THEN split_part({0}, ',', 1) END)"),
+    Form("string", "split({string}, 'a')[0]", "string_split({0}, 'a')[1]"),
+    Form("string", "regexp_extract({string}, '(a+)(b?)', 2)"),
+    Form("string", "get_json_object(to_json(named_struct('n', 1, 's', {string})), '$.s')", "CAST({0} AS VARCHAR)"),
+    Form("string", f"CAST({MOMENT} AS STRING)", f"CAST({DUCK_MOMENT} AS VARCHAR)"),
+    Form(
+        "string", f"CAST(date_trunc('hour', {MOMENT}) AS STRING)", f"CAST(date_trunc('hour', {DUCK_MOMENT}) AS VARCHAR)"
+    ),
+    Form("string", f"date_format({MOMENT}, 'EEE d MMM HH:mm')", f"strftime({DUCK_MOMENT}, '%a %-d %b %H:%M')"),
+    Form("int", f"minute({MOMENT})", f"minute({DUCK_MOMENT})"),
+    Form("date", f"to_date(CAST({MOMENT} AS STRING))", f"CAST({DUCK_MOMENT} AS DATE)"),
     Form("string", "md5({string})"),
     Form("string", "CAST({bigint} AS STRING)"),
     Form("string", "CAST({date} AS STRING)"),
@@ -226,6 +244,8 @@ GROUP_AGGREGATES = [
     Form("bigint", "sum(DISTINCT {int})$over", "CAST(sum(DISTINCT {0})$over AS BIGINT)"),
     Form("double", f"avg(DISTINCT {QUARTERS})$over"),
     Form("double", "median({int} % 1000)$over"),
+    Form("double", "percentile({int} % 1000, 0.25)$over", "quantile_cont({0} % 1000, 0.25)$over"),
+    Form("int", "percentile_approx({int}, 0.5)$over", "quantile_disc({0}, 0.5)$over"),
     Form("bigint", "sum({bigint})$over", "CAST(sum({0})$over AS BIGINT)", may_fail=True),
 ]
 RANKS = [

@@ -8,6 +8,7 @@ from dataclasses import replace
 from conformance.queries.choices import Choices
 from conformance.queries.expressions import Expressions
 from conformance.queries.forms import GENERIC
+from conformance.queries.shortcuts import SHAPES
 from conformance.queries.tables import COLUMNS, NESTED, Table
 from conformance.queries.text import Column, Query, Scope, Source, Sql, fill, joined, same
 
@@ -28,6 +29,7 @@ JOINS = [
     "ANTI JOIN",
     "CROSS JOIN",
 ]
+LINKS = ["=", "=", "=", "=", "IS NOT DISTINCT FROM", "IS NOT DISTINCT FROM", "<", "<>"]
 SET_OPERATIONS = ["UNION ALL", "UNION", "INTERSECT", "INTERSECT ALL", "EXCEPT", "EXCEPT ALL"]
 
 
@@ -59,7 +61,7 @@ class Generator(Expressions):
     def query(self, kinds: list[str] | None, depth: int, room: int, outer: Scope | None = None) -> Query:
         """With no `kinds` it chooses its own columns. With `outer` it may use those of an enclosing query."""
         with self.choices.part("query"):
-            shapes = [self.selection] * 4 + [self.grouping] * 3 + [self.windowing]
+            shapes = [self.selection] * 4 + [self.grouping] * 3 + [self.windowing, self.with_shortcut]
             # Spark may lose a subquery's order where it aggregates by sorting, as it does for nested values.
             if not self.is_for_spark:
                 shapes.append(self.in_order)
@@ -142,6 +144,17 @@ class Generator(Expressions):
             others = [joined(key for key in keys if self.choices.chance(0.5)) for _ in range(1 + self.choices.below(2))]
             keys = [fill("({})", keys_of_set) for keys_of_set in [*others, joined(keys)]]
         return fill(" GROUP BY {} ({})", style, joined(keys))
+
+    def with_shortcut(self, kinds: list[str] | None, depth: int, room: int, outer: Scope | None) -> Query:
+        """A kind of query for which the planner has a quicker way."""
+        shape = self.choices.pick(SHAPES)
+        self.note(shape.__name__.replace("_", " "))
+        query = shape(self, self.table(room))
+        if not kinds:
+            return query
+        rows = self.named(fill("({})", query.sql), query)
+        items, kinds = self.items(kinds, Scope(rows.columns), Scope(rows.columns))
+        return Query(fill("SELECT {} FROM {}", items, rows.sql), kinds, rows.most_rows)
 
     def in_order(self, kinds: list[str] | None, depth: int, room: int, outer: Scope | None) -> Query:
         """Aggregates that take their order from a subquery."""
@@ -264,6 +277,10 @@ class Generator(Expressions):
         if kind == "CROSS JOIN":
             return replace(both, sql=fill("{} CROSS JOIN {}", left.sql, right_sql))
         conditions = [self.link(left.columns, right.columns) for _ in range(self.choices.pick([1, 1, 1, 2]))]
+        if self.choices.chance(0.15):
+            self.note("join on a range")
+            band = [self.link(left.columns, right.columns, operators) for operators in (["<=", "<"], [">=", ">"])]
+            conditions = conditions[: self.choices.below(2)] + band
         if self.choices.chance(0.25):
             # DuckDB takes a subquery in the condition of an inner join only.
             scope = Scope(both.columns, self.room_beside(both, room) if kind == "JOIN" else 0)
@@ -279,12 +296,11 @@ class Generator(Expressions):
             outermost += character if depth == 0 else ""
         return fill("({})", rows.sql) if " JOIN " in outermost else rows.sql
 
-    def link(self, left: list[Column], right: list[Column]) -> Sql:
+    def link(self, left: list[Column], right: list[Column], operators: list[str] = LINKS) -> Sql:
         """A comparison of a value from each side."""
         with self.choices.part("link"):
             shared = [column.kind for column in left if any(other.kind == column.kind for other in right)]
             kind = self.choices.pick(shared or ["int"])
-            operators = ["=", "=", "=", "=", "IS NOT DISTINCT FROM", "IS NOT DISTINCT FROM", "<", "<>"]
             operator = "IS NOT DISTINCT FROM" if kind in NESTED else self.choices.pick(operators)
             sides = []
             for columns in (left, right):

@@ -105,7 +105,8 @@ class Table:
 def make_tables(source: random.Random) -> list[Table]:
     """The first is always small, so that any query has room for it."""
     sizes = [source.randint(3, 8), source.randint(4, 25), source.choice([0, 1, 6, 12, 40])]
-    sizes.append(source.choice([2_000, 9_000]) if source.random() < 0.04 else source.randint(5, 60))
+    is_large = source.random() < 0.16
+    sizes.append(source.choice([2_000, 9_000, *[150, 380] * 3]) if is_large else source.randint(5, 60))
     return [make_table(f"t{number}", size, source) for number, size in enumerate(sizes)]
 
 

@@ -76,7 +76,7 @@ use format::Options;
 pub use format::{
     BatchWriter, Batches, Bounds, Comparison, Cuts, Depth, DescribeRequest, Description,
     InputFormat, OutputFormat, Predicate, ReadRequest, RowFilter, Seen, Settings, Sink, Tally,
-    Value,
+    Usage, Value,
 };
 pub use input::{FileRange, Files, Input, Scan, Split};
 pub use registry::Registry;

@@ -10,6 +10,7 @@ mod operators;
 mod planning;
 mod semantics;
 mod settings;
+mod shortcuts;
 mod spark;
 mod stages;
 mod tpch;
@@ -24,6 +25,7 @@ fn main() {
         planning::trials,
         operators::trials,
         semantics::trials,
+        shortcuts::trials,
         spark::trials,
         stages::trials,
         tpch::trials,

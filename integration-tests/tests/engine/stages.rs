@@ -78,7 +78,7 @@ fn a_global_sort_runs_in_many_tasks() {
     assert_eq!(sorted.filter(|rows| (1200..2400).contains(rows)).count(), 7);
 }
 
-fn one_range_shuffle_serves_a_window_and_its_sort() {
+fn one_shuffle_serves_a_window_and_its_sort() {
     let tasks = Tasks::default();
     query(
         &TABLES.session_in(Mode::ManyTasks, &tasks),
@@ -86,7 +86,7 @@ fn one_range_shuffle_serves_a_window_and_its_sort() {
     );
     assert_eq!(
         tasks.take_total(|figures| figures.shuffle_records_read),
-        2 * 12_000
+        12_000
     );
 }
 
@@ -268,7 +268,7 @@ integration_tests::tests! {
         a_limit_stops_reading_and_keeps_the_files_order,
         a_filter_prunes_files_by_their_statistics,
         a_global_sort_runs_in_many_tasks,
-        one_range_shuffle_serves_a_window_and_its_sort,
+        one_shuffle_serves_a_window_and_its_sort,
         the_large_side_of_a_broadcast_join_is_not_shuffled,
         a_block_holds_the_strings_of_its_own_rows_only,
         a_materialised_table_is_computed_once,

@@ -6,13 +6,14 @@
 
 mod bitmap;
 mod layout;
+mod nearby;
 mod slots;
 mod sort_keys;
 mod texts;
 mod words;
 
 use arrow::{
-    array::ArrayRef,
+    array::{ArrayRef, BinaryViewArray},
     buffer::{BooleanBuffer, NullBuffer},
     datatypes::DataType,
 };
@@ -22,7 +23,7 @@ use layout::Layout;
 pub(crate) use slots::ABSENT;
 use slots::Slots;
 pub(crate) use sort_keys::SortKeys;
-use texts::Texts;
+use texts::{Lookups, Texts, ViewCache};
 pub use words::{integers, is_integer};
 
 /// A hash table that numbers distinct keys, of any types. Nulls are equal to each other here, and a
@@ -57,6 +58,8 @@ struct KeyColumn {
 pub(crate) struct Scratch {
     words: Vec<u64>,
     hashes: Vec<u64>,
+    /// A cache for each column.
+    views: Vec<ViewCache>,
 }
 
 impl KeyTable {
@@ -118,33 +121,31 @@ impl KeyTable {
             self.slots = self.slots.widened();
         }
 
-        let width = self.slots.width();
-        scratch.words.resize(keys.rows * width, 0);
-        let texts = &mut self.texts;
-        encode(
-            &self.columns,
-            width,
-            self.has_nulls,
-            &flat,
-            &mut scratch.words,
-            |text| texts.intern(text),
-        );
+        let encoding = Encoding {
+            columns: &self.columns,
+            width: self.slots.width(),
+            has_nulls: self.has_nulls,
+            texts: self.texts.identity(),
+        };
+        encoding.encode(&flat, keys.rows, scratch, |column, lookups| {
+            self.texts.intern(column, lookups)
+        });
         Ok(())
     }
 
-    /// Puts the number of each row's key in `ids`, or [`ABSENT`] for one that is new.
+    /// Puts the number of each row's key in `ids`, or [`ABSENT`] for one that is new. `scratch` remembers
+    /// which texts were absent, so no keys may be added afterwards.
     pub fn find(&self, keys: Keys, scratch: &mut Scratch, ids: &mut Vec<usize>) -> Result<()> {
         let flat = self.layout.flatten(keys.columns)?;
-        let width = self.slots.width();
-        scratch.words.resize(keys.rows * width, 0);
-        encode(
-            &self.columns,
-            width,
-            self.has_nulls,
-            &flat,
-            &mut scratch.words,
-            |text| self.texts.find(text),
-        );
+        let encoding = Encoding {
+            columns: &self.columns,
+            width: self.slots.width(),
+            has_nulls: self.has_nulls,
+            texts: self.texts.identity(),
+        };
+        encoding.encode(&flat, keys.rows, scratch, |column, lookups| {
+            self.texts.find(column, lookups)
+        });
         self.slots.find(&scratch.words, &mut scratch.hashes, ids);
 
         // The rows of a table without nulls have no null bits, so a null may have matched a value.
@@ -183,34 +184,53 @@ impl KeyTable {
     }
 }
 
-/// Fills `rows` with `width` words for each row of `keys`. `long_text` gives the view that stands
-/// for a text which is too long to be inline.
-fn encode(
-    columns: &[KeyColumn],
+/// How a table's keys become rows of words.
+struct Encoding<'a> {
+    columns: &'a [KeyColumn],
     width: usize,
     has_nulls: bool,
-    keys: &[ArrayRef],
-    rows: &mut [u64],
-    mut long_text: impl FnMut(&[u8]) -> u128,
-) {
-    if has_nulls {
-        for row in rows.chunks_exact_mut(width) {
-            row[width - 1] = 0;
+    /// The identity of the table's long texts.
+    texts: u64,
+}
+
+impl Encoding<'_> {
+    /// Puts the words of `count` rows of `keys` in `scratch`. `look_up` finds the views that stand for long
+    /// texts.
+    fn encode(
+        &self,
+        keys: &[ArrayRef],
+        count: usize,
+        scratch: &mut Scratch,
+        mut look_up: impl FnMut(&BinaryViewArray, &mut Lookups),
+    ) {
+        let width = self.width;
+        let rows = &mut scratch.words;
+        rows.resize(count * width, 0);
+        scratch.views.resize_with(keys.len(), ViewCache::default);
+        if self.has_nulls {
+            for row in rows.chunks_exact_mut(width) {
+                row[width - 1] = 0;
+            }
         }
-    }
 
-    for (position, (key, column)) in keys.iter().zip(columns).enumerate() {
-        let start = column.start;
-        let targets = rows.chunks_exact_mut(width).map(|row| &mut row[start..]);
-        words::encode(key, targets, &mut long_text);
+        for (position, (key, column)) in keys.iter().zip(self.columns).enumerate() {
+            let start = column.start;
+            let targets = rows.chunks_exact_mut(width).map(|row| &mut row[start..]);
+            let cache = &mut scratch.views[position];
+            words::encode(key, targets, |text| {
+                cache.interned(text, self.texts, &mut look_up)
+            });
 
-        // A null may have any value, so its words are zeroed to make all nulls equal.
-        if has_nulls && let Some(nulls) = key.nulls() {
-            let end = start + words::width(&column.data_type).unwrap_or(0);
-            for row in (!nulls.inner()).set_indices() {
-                let row = &mut rows[row * width..][..width];
-                row[start..end].fill(0);
-                row[width - 1] |= 1 << position;
+            // A null may have any value, so its words are zeroed to make all nulls equal.
+            if self.has_nulls
+                && let Some(nulls) = key.nulls()
+            {
+                let end = start + words::width(&column.data_type).unwrap_or(0);
+                for row in (!nulls.inner()).set_indices() {
+                    let row = &mut rows[row * width..][..width];
+                    row[start..end].fill(0);
+                    row[width - 1] |= 1 << position;
+                }
             }
         }
     }

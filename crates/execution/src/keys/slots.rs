@@ -7,6 +7,8 @@ use std::hash::{BuildHasher, Hasher};
 
 use foldhash::quality::RandomState;
 
+use super::nearby::Nearby;
+
 /// Stands for the number of a key that is not in the table.
 pub(crate) const ABSENT: usize = usize::MAX;
 
@@ -31,6 +33,8 @@ pub(super) struct Slots {
     /// Whether every key so far is one word, and was greater than those before it. Such keys have
     /// no slots.
     is_ascending: bool,
+    /// A shortcut to the numbers of keys of one word, if the first batch had them close together.
+    nearby: Option<Nearby>,
 }
 
 /// Calls a method with the table's width as a constant, or with 0 if it is unusual.
@@ -55,6 +59,7 @@ impl Slots {
             width,
             hasher: RandomState::default(),
             is_ascending: false,
+            nearby: None,
         }
     }
 
@@ -72,6 +77,7 @@ impl Slots {
 
     pub fn bytes(&self) -> usize {
         8 * (self.slots.len() + self.keys.capacity())
+            + self.nearby.as_ref().map_or(0, Nearby::bytes)
     }
 
     pub fn clear(&mut self) {
@@ -79,6 +85,7 @@ impl Slots {
             self.slots.fill(0);
         }
         self.keys.clear();
+        self.nearby = None;
     }
 
     /// Does what [`Self::insert`] does, and is faster while keys come in order. It must not be
@@ -110,7 +117,19 @@ impl Slots {
             let earlier = std::mem::take(&mut self.keys);
             self.insert(&earlier, hashes, ids);
         }
-        self.insert(rows, hashes, ids);
+
+        if self.width == 1 && self.keys.is_empty() {
+            self.nearby = Nearby::around(rows);
+        }
+        match self.nearby.take() {
+            Some(mut nearby) if nearby.covers(rows) => {
+                nearby.group(rows, ids, |unknown, their_ids| {
+                    self.insert(unknown, hashes, their_ids)
+                });
+                self.nearby = Some(nearby);
+            }
+            _ => self.insert(rows, hashes, ids),
+        }
     }
 
     /// Numbers sorted keys of one word, without hashing or branching. The table has a key already,
@@ -211,14 +230,14 @@ impl Slots {
     /// that the cache misses overlap.
     #[inline(always)]
     fn hash(&self, rows: &[u64], width: usize, hashes: &mut Vec<u64>) {
-        hashes.clear();
-        hashes.extend(rows.chunks_exact(width).map(|key| {
+        hashes.resize(rows.len() / width, 0);
+        for (key, hash) in rows.chunks_exact(width).zip(hashes.iter_mut()) {
             let mut hasher = self.hasher.build_hasher();
             for &word in key {
                 hasher.write_u64(word);
             }
-            hasher.finish()
-        }));
+            *hash = hasher.finish();
+        }
 
         if self.slots.len() > CACHED_SLOTS && !self.keys.is_empty() {
             let read_key = |&hash: &u64| {

@@ -2,6 +2,7 @@
 
 use arrow::{
     array::{ArrayRef, RecordBatch},
+    compute::SortOptions,
     datatypes::Schema,
     row::{RowConverter, Rows, SortField},
 };
@@ -13,6 +14,7 @@ use crate::plan::SortKey;
 /// Turns rows into bytes that compare as the rows do.
 pub(crate) struct SortKeys {
     values: Vec<BoundExpr>,
+    options: Vec<SortOptions>,
     converter: RowConverter,
 }
 
@@ -27,13 +29,28 @@ impl SortKeys {
         }
         Ok(Self {
             values,
+            options: order.iter().map(SortKey::options).collect(),
             converter: RowConverter::new(fields)?,
         })
     }
 
+    /// The direction of each key, and the place of its nulls.
+    pub fn options(&self) -> &[SortOptions] {
+        &self.options
+    }
+
+    /// The values of each key.
+    pub fn evaluate(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        evaluate(&self.values, batch)
+    }
+
     pub fn encode(&self, batch: &RecordBatch) -> Result<Rows> {
-        let columns = evaluate(&self.values, batch)?;
-        Ok(self.converter.convert_columns(&columns)?)
+        self.encode_values(&self.evaluate(batch)?)
+    }
+
+    /// Encodes what [`Self::evaluate`] has given.
+    pub fn encode_values(&self, keys: &[ArrayRef]) -> Result<Rows> {
+        Ok(self.converter.convert_columns(keys)?)
     }
 
     /// The values of the first key alone.

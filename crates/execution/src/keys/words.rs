@@ -12,9 +12,6 @@ use arrow::{
 };
 use datafusion_common::Result;
 
-/// Text of up to this many bytes is held in its view.
-const MAX_INLINE_BYTES: u32 = 12;
-
 /// Whether the values of a type are signed integers of at most 64 bits.
 pub fn is_integer(data_type: &DataType) -> bool {
     use DataType::*;
@@ -60,19 +57,19 @@ pub fn integers<R>(column: &ArrayRef, borrow: impl FnOnce(&[i64]) -> R) -> R {
     borrow(&integers)
 }
 
-/// Writes each value of `column` to the start of its row. `long_text` gives the one view that
-/// stands for a text which is too long to be inline.
+/// Writes each value of `column` to the start of its row. `interned` gives the views of a column of texts, with
+/// one view for equal texts even if they are too long to be inline.
 pub(super) fn encode<'a>(
     column: &ArrayRef,
     rows: impl Iterator<Item = &'a mut [u64]>,
-    long_text: &mut impl FnMut(&[u8]) -> u128,
+    interned: impl FnOnce(&BinaryViewArray) -> Vec<u128>,
 ) {
     match column.data_type() {
         DataType::Utf8View => {
             let bytes = column.as_string_view().clone().to_binary_view();
-            encode_views(&bytes, rows, long_text);
+            encode_views(&bytes, rows, interned);
         }
-        DataType::BinaryView => encode_views(column.as_binary_view(), rows, long_text),
+        DataType::BinaryView => encode_views(column.as_binary_view(), rows, interned),
         DataType::Decimal128(..) => {
             let values = column.as_primitive::<Decimal128Type>().values();
             for (row, &value) in rows.zip(values) {
@@ -96,22 +93,15 @@ pub(super) fn encode<'a>(
 fn encode_views<'a>(
     text: &BinaryViewArray,
     rows: impl Iterator<Item = &'a mut [u64]>,
-    long_text: &mut impl FnMut(&[u8]) -> u128,
+    interned: impl FnOnce(&BinaryViewArray) -> Vec<u128>,
 ) {
-    // A run of equal views is looked up once.
-    let mut last_view = 0;
-    let mut last_interned = 0;
-    for (position, (row, &view)) in rows.zip(text.views()).enumerate() {
-        let length = view as u32;
-        if length <= MAX_INLINE_BYTES {
-            write_wide(row, view);
-            continue;
-        }
-        if view != last_view && text.is_valid(position) {
-            last_view = view;
-            last_interned = long_text(text.value(position));
-        }
-        write_wide(row, last_interned);
+    let views = if text.data_buffers().is_empty() {
+        Cow::Borrowed(&text.views()[..])
+    } else {
+        Cow::Owned(interned(text))
+    };
+    for (row, &view) in rows.zip(views.iter()) {
+        write_wide(row, view);
     }
 }
 

@@ -33,6 +33,8 @@ pub(super) enum Arguments {
 pub(super) struct CallArguments {
     values: Vec<BoundExpr>,
     filter: Option<BoundExpr>,
+    /// Whether the arguments may be computed for the rows that fail the filter too, which is quicker.
+    are_harmless: bool,
 }
 
 /// What one function's accumulator takes from a batch.
@@ -104,14 +106,15 @@ impl CallArguments {
         input: &Schema,
         partition: usize,
     ) -> Result<Self> {
+        let values = Vec::from_iter(values);
         Ok(Self {
+            are_harmless: values.iter().all(|value| value.is_harmless()),
             values: bind_all(values, input, partition)?,
             filter: bind_all(filter, input, partition)?.pop(),
         })
     }
 
-    /// Computes the arguments. If there is a filter, they are computed for only the rows that pass
-    /// it, and may be anything in the others.
+    /// Computes the arguments. If there is a filter, they may be anything in the rows that fail it.
     pub fn evaluate(&self, rows: &RecordBatch) -> Result<Input> {
         let Some(passes) = evaluate(&self.filter, rows)?.pop() else {
             return Ok(Input {
@@ -123,7 +126,11 @@ impl CallArguments {
         let passes = passes.as_boolean();
         let mut values = Vec::with_capacity(self.values.len());
         for argument in &self.values {
-            let value = argument.evaluate_selection(rows, passes)?;
+            let value = if self.are_harmless {
+                argument.evaluate(rows)?
+            } else {
+                argument.evaluate_selection(rows, passes)?
+            };
             values.push(value.into_array(passes.len())?);
         }
         Ok(Input {

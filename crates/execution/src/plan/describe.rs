@@ -27,6 +27,7 @@ impl Operator {
             Self::Join(_) => "NestedLoopJoin",
             Self::Sort { .. } => "Sort",
             Self::Window(_) => "Window",
+            Self::Leaders(_) => "Leaders",
             Self::Limit { .. } => "Limit",
             Self::Explode { .. } => "Explode",
         }
@@ -50,6 +51,12 @@ impl Operator {
                 limit: Some(limit),
             } => format!("{}, limit={limit}", order_text(keys, inputs[0])),
             Self::Window(window) => window.text(inputs[0]),
+            Self::Leaders(leaders) => format!(
+                "groups=[{}], by={}, count={}",
+                Expr::list_text(&leaders.groups, inputs[0]),
+                order_text(std::slice::from_ref(&leaders.first_key), inputs[0]),
+                leaders.count
+            ),
             Self::Limit { skip, fetch: None } => format!("skip={skip}"),
             Self::Limit {
                 skip,

@@ -14,6 +14,16 @@ pub struct Window {
     pub calls: Vec<WindowCall>,
 }
 
+/// Keeps the rows that are among the first `count` of their group, and perhaps others.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Leaders {
+    pub groups: Vec<Expr>,
+    /// The first key of the order within a group.
+    pub first_key: SortKey,
+    /// This is at least 1.
+    pub count: usize,
+}
+
 /// One function over a window.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum WindowCall {

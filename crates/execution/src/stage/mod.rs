@@ -143,6 +143,15 @@ impl Builder<'_> {
                 let input = self.build(&plan.inputs[0], here, demand)?;
                 operators::window(window, plan, input, context)
             }
+            Operator::Leaders(leaders) => {
+                let input = self.build(&plan.inputs[0], here, demand)?;
+                Ok(in_large_batches(operators::leaders(
+                    leaders,
+                    &plan.schema,
+                    input,
+                    context,
+                )?))
+            }
             Operator::Limit { skip, fetch } => {
                 let input = self.build(&plan.inputs[0], here, Demand::FirstRows)?;
                 Ok(operators::limit(*skip, *fetch, input))

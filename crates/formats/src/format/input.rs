@@ -7,7 +7,7 @@ use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
 use super::Settings;
-use crate::{Bounds, Error, Predicate, Result, RowFilter, Source, storage::in_parallel};
+use crate::{Bounds, Error, Predicate, Result, RowFilter, Source, Usage, storage::in_parallel};
 
 /// The records of one range. The engine stops at the first error.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
@@ -233,6 +233,9 @@ pub struct ReadRequest {
     /// Tests of rows. A row that fails any of them may be left out. Only a linked format that
     /// [projects](InputFormat::PROJECTS) is given them.
     pub filters: Vec<RowFilter>,
+    /// What is needed of each column of `schema`. If this is empty, every value is. Only a linked format
+    /// that [projects](InputFormat::PROJECTS) is told of less.
+    pub usage: Vec<Usage>,
     /// Rows after the first so many may be left out. There is no limit together with a predicate or
     /// filters.
     pub limit: Option<usize>,

@@ -7,6 +7,7 @@ mod output;
 mod predicate;
 mod row_filter;
 mod sample;
+mod usage;
 
 pub use about::{About, OptionSpec, Settings, configured, options_of};
 pub use input::{Batches, Cuts, Depth, DescribeRequest, Description, InputFormat, ReadRequest};
@@ -16,3 +17,4 @@ pub use predicate::{Bounds, Comparison, Predicate, Value};
 pub use row_filter::RowFilter;
 pub(crate) use sample::spread;
 pub use sample::{Seen, Tally};
+pub use usage::Usage;

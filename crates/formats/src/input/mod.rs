@@ -28,7 +28,7 @@ pub use unparsed::Unparsed;
 
 use crate::{
     Batches, Cuts, Depth, DescribeRequest, Description, Error, FileInfo, Options, Predicate,
-    Registry, Result, RowFilter, Source, any_format::AnyInput, format::spread, hive,
+    Registry, Result, RowFilter, Source, Usage, any_format::AnyInput, format::spread, hive,
     listing::Listing, paths, storage,
 };
 
@@ -71,6 +71,10 @@ pub struct Scan {
     #[doc(hidden)]
     #[serde(skip)]
     pub filters: Vec<RowFilter>,
+    /// What is needed of each column that is read. If this is empty, every value is.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub usage: Vec<Usage>,
     /// Rows of a split beyond this many may be left out.
     pub limit: Option<usize>,
 }

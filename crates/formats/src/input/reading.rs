@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::columns::{Columns, Origin};
 use crate::{
-    Batches, Error, FileInfo, FileRange, Options, ReadRequest, Result, Scan, Source, Split,
+    Batches, Error, FileInfo, FileRange, Options, ReadRequest, Result, Scan, Source, Split, Usage,
     any_format::AnyInput,
     hive,
     notes::Notebook,
@@ -143,6 +143,7 @@ impl Reading {
             is_schema_given: self.columns.is_given,
             predicate: None,
             filters: Vec::new(),
+            usage: Vec::new(),
             limit: None,
         }
     }
@@ -220,7 +221,7 @@ impl Reading {
         ))
     }
 
-    /// Adds to `request` what the format can use of the scan's predicate, filters and limit.
+    /// Adds to `request` what the format can use of the scan's predicate, filters, usage and limit.
     fn push_down(&self, scan: &Scan, sources: &[ColumnSource], request: &mut ReadRequest) {
         let is_stored = |name: &str| self.columns.stored.field_with_name(name).is_ok();
         request.predicate = scan
@@ -238,6 +239,14 @@ impl Reading {
             .filter_map(|filter| filter.moved(position))
             .collect();
 
+        if !scan.usage.is_empty() {
+            request.usage = vec![Usage::Values; request.schema.fields().len()];
+            for (column, usage) in scan.usage.iter().enumerate() {
+                if let Some(position) = position(column) {
+                    request.usage[position] = usage.clone();
+                }
+            }
+        }
         if scan.predicate.is_none() && scan.filters.is_empty() {
             request.limit = scan.limit;
         }
@@ -254,6 +263,7 @@ impl Reading {
         }
 
         request.filters.clear();
+        request.usage.clear();
         let format_schema = if converts {
             self.columns.described.clone()
         } else {

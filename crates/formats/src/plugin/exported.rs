@@ -137,6 +137,7 @@ fn serve_input(
                 is_schema_given,
                 predicate,
                 filters: Vec::new(),
+                usage: Vec::new(),
                 limit,
             };
             let batches = format.read(file()?, &request)?;

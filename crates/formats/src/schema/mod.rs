@@ -266,6 +266,9 @@ pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     };
     Ok(match (values.data_type(), to) {
         (from, _) if from == to => values.clone(),
+        (DataType::Utf8, DataType::Utf8View) if values.null_count() == values.len() => {
+            new_null_array(to, values.len())
+        }
         (DataType::Struct(_), DataType::Struct(fields)) => {
             Arc::new(convert_struct(values.as_struct(), fields)?)
         }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::{
     ArrayRef, Float64Array, Int32Array, Int64Array, ListArray, RecordBatch, StringArray,
-    types::Int64Type,
+    StructArray, types::Int64Type,
 };
-use fatwood_formats::{Comparison, Predicate, Registry, Scan, Value};
+use arrow_schema::{DataType, Field};
+use fatwood_formats::{Comparison, Predicate, Registry, Scan, Usage, Value};
 use parquet::{
     arrow::ArrowWriter,
     basic::ColumnOrder,
@@ -67,6 +68,53 @@ fn only_the_pages_that_may_match_are_read() {
             assert!(names == expected_names, "at size {size}");
         }
     }
+}
+
+#[test]
+fn statistics_stand_in_for_rows_of_which_only_the_extremes_are_used() {
+    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(
+        (0..2001).map(|row| row * 7 % 2001),
+    ));
+    let folder = Folder::with(&[("a.parquet", file(vec![("id", ids)]))]);
+    let mut scan = Scan::default();
+    scan.usage = vec![Usage::Extremes];
+    let read = rows(&folder.open("a.parquet").unwrap(), u64::MAX, &scan)
+        .unwrap()
+        .concat();
+    let values: Vec<i64> = read.iter().filter_map(|text| text.parse().ok()).collect();
+
+    // The last row group has one row, which cannot hold two bounds and so is read.
+    assert_eq!((read.len(), values.len()), (2001, 5));
+    assert_eq!(
+        (values.iter().min(), values.iter().max()),
+        (Some(&0), Some(&2000))
+    );
+}
+
+#[test]
+fn unused_fields_of_a_struct_are_not_read() {
+    let field = |name, is_nullable, value: i64| {
+        let values: ArrayRef = Arc::new(Int64Array::from(vec![value]));
+        (
+            Arc::new(Field::new(name, DataType::Int64, is_nullable)),
+            values,
+        )
+    };
+    let fields = vec![
+        field("optional", true, 1),
+        field("used", true, 2),
+        field("required", false, 3),
+    ];
+    let folder = Folder::with(&[(
+        "a.parquet",
+        file(vec![("s", Arc::new(StructArray::from(fields)))]),
+    )]);
+    let mut scan = Scan::default();
+    scan.usage = vec![Usage::Fields(vec![("USED".into(), Usage::Values)])];
+    let read = rows(&folder.open("a.parquet").unwrap(), u64::MAX, &scan)
+        .unwrap()
+        .concat();
+    assert_eq!(read, ["{optional: , used: 2, required: 0}"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::{
     array::{ArrayRef, RecordBatch},
-    datatypes::{Field, Schema},
+    datatypes::{DataType, Field, Schema},
 };
 use datafusion_common::{Result, ScalarValue, config::ConfigOptions, internal_err};
 use datafusion_expr::Operator;
@@ -13,8 +13,11 @@ use datafusion_physical_expr::{
     expressions::{self as kernels, lit},
 };
 
-use super::{Application, Case, Expr, Literal, Operation};
-use crate::stack::with_room;
+use super::{Application, Case, Expr, Function, Literal, Operation, like, repeats};
+use crate::{
+    semantics::{Kernel, unchecked_decimals},
+    stack::with_room,
+};
 
 /// An expression that is ready to be evaluated.
 pub type BoundExpr = Arc<dyn PhysicalExpr>;
@@ -37,13 +40,30 @@ impl Expr {
     /// Binds the expression for one attempt at `partition`, whose rows have the columns of `schema`.
     /// Each attempt needs its own, since random functions count the rows that they have seen.
     pub fn bind(&self, schema: &Schema, partition: usize) -> Result<BoundExpr> {
-        Binding { schema, partition }.bind(self)
+        Binding {
+            schema,
+            partition,
+            finds_repeats: true,
+        }
+        .bind(self)
+    }
+
+    /// Binds an expression that is not volatile, so that it is computed even for rows that repeat others.
+    pub(super) fn bind_for_each_row(&self, schema: &Schema) -> Result<BoundExpr> {
+        Binding {
+            schema,
+            partition: 0,
+            finds_repeats: false,
+        }
+        .bind(self)
     }
 }
 
 struct Binding<'a> {
     schema: &'a Schema,
     partition: usize,
+    /// Whether a function of one column of text is computed once for each of its [`repeats`].
+    finds_repeats: bool,
 }
 
 impl Binding<'_> {
@@ -55,6 +75,13 @@ impl Binding<'_> {
             }
             Expr::Literal(Literal(value)) => Ok(lit(value.clone())),
             Expr::Subquery(..) => internal_err!("a subquery is used before it has run"),
+            Expr::Apply(_)
+                if self.finds_repeats
+                    && let Some(column) = repeats::only_column(expr, self.schema) =>
+            {
+                let kernel = repeats::kernel(expr, column, self.schema)?;
+                self.kernel(kernel, &[Expr::Column(column)])
+            }
             Expr::Apply(application) => with_room(|| self.application(application)),
         }
     }
@@ -71,10 +98,17 @@ impl Binding<'_> {
         } = application;
         let schema = self.schema;
         let operand = |position: usize| self.bind(&operands[position]);
+        let type_of = |position: usize| operands[position].data_type(schema);
 
         match *operation {
             Operation::Binary(operator @ (Operator::And | Operator::Or)) => {
                 self.logical(operand(0)?, operator, &operands[1])
+            }
+            Operation::Binary(operator)
+                if let Some(kernel) =
+                    unchecked_decimals(operator, &type_of(0), &type_of(1), result) =>
+            {
+                self.kernel(kernel, operands)
             }
             Operation::Binary(operator) => {
                 kernels::binary(operand(0)?, operator, operand(1)?, schema)
@@ -94,16 +128,33 @@ impl Binding<'_> {
             }
             Operation::Like {
                 is_negated,
+                ignores_case: false,
+            } if let Some(ScalarValue::Utf8View(Some(pattern))) = operands[1].as_literal()
+                && let Some(kernel) = like::kernel(pattern, is_negated) =>
+            {
+                self.kernel(kernel, &operands[..1])
+            }
+            Operation::Like {
+                is_negated,
                 ignores_case,
             } => kernels::like(is_negated, ignores_case, operand(0)?, operand(1)?, schema),
-            Operation::Call(ref function) => Ok(Arc::new(ScalarFunctionExpr::new(
-                function.name(),
-                function.for_partition(self.partition),
-                self.bind_all(operands)?,
-                Arc::new(Field::new("", result.clone(), true)),
-                OPTIONS.clone(),
-            ))),
+            Operation::Call(ref function) => self.call(function, operands, result.clone()),
         }
+    }
+
+    fn kernel(&self, kernel: Kernel, arguments: &[Expr]) -> Result<BoundExpr> {
+        let result = kernel.result();
+        self.call(&kernel.into(), arguments, result)
+    }
+
+    fn call(&self, function: &Function, arguments: &[Expr], result: DataType) -> Result<BoundExpr> {
+        Ok(Arc::new(ScalarFunctionExpr::new(
+            function.name(),
+            function.for_partition(self.partition),
+            self.bind_all(arguments)?,
+            Arc::new(Field::new("", result, true)),
+            OPTIONS.clone(),
+        )))
     }
 
     fn case(&self, case: Case) -> Result<BoundExpr> {

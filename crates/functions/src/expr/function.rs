@@ -31,9 +31,17 @@ const NATIVE: &[fn() -> Arc<ScalarUDF>] = &[
 /// The functions that fail on no value.
 const INFALLIBLE: &[&str] = &[
     ONE_NAN,
+    "btrim",
+    "character_length",
+    "concat",
+    "concat_ws",
     "contains",
+    "ends_with",
     "lower",
+    "ltrim",
     "month",
+    "normalised",
+    "rtrim",
     "starts_with",
     "substr",
     "substring",
@@ -77,12 +85,15 @@ impl Function {
         self.0.signature().volatility == Volatility::Volatile
     }
 
+    /// The name of the field that the function takes from a struct, if that is what it does.
+    pub fn picked_field(&self) -> Option<&str> {
+        let (position, name) = self.name().strip_prefix("field_")?.split_once('_')?;
+        let is_registered = self.as_kernel()?.is_registered();
+        (position.parse::<usize>().is_ok() && !is_registered).then_some(name)
+    }
+
     pub(super) fn takes_any_value(&self) -> bool {
-        let picks_field = self
-            .name()
-            .strip_prefix("field_")
-            .is_some_and(|rest| rest.starts_with(char::is_numeric));
-        picks_field || INFALLIBLE.contains(&self.name())
+        self.picked_field().is_some() || INFALLIBLE.contains(&self.name())
     }
 
     /// The function for one attempt at `partition`.
@@ -91,6 +102,12 @@ impl Function {
             Some(kernel) => Arc::new(kernel.for_partition(partition).into()),
             None => self.0.clone(),
         }
+    }
+}
+
+impl From<Kernel> for Function {
+    fn from(kernel: Kernel) -> Self {
+        Self(Arc::new(kernel.into()))
     }
 }
 
@@ -115,7 +132,7 @@ impl Serialize for Function {
 impl<'de> Deserialize<'de> for Function {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Sent::deserialize(deserializer)? {
-            Sent::Kernel(kernel) => Ok(Self(Arc::new(kernel.into()))),
+            Sent::Kernel(kernel) => Ok(kernel.into()),
             Sent::Native(name) => native(&name).map(Self).map_err(de::Error::custom),
         }
     }

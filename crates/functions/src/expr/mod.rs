@@ -6,9 +6,11 @@
 mod bind;
 mod display;
 mod function;
+mod like;
 mod literal;
 mod lower;
 mod operators;
+mod repeats;
 mod standalone;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -23,7 +25,10 @@ pub use lower::Lowering;
 use serde::{Deserialize, Serialize};
 pub use standalone::{StandaloneExpr, constant_value, fold_constant};
 
-use crate::stack::{self, with_room};
+use crate::{
+    semantics::Kernel,
+    stack::{self, with_room},
+};
 
 /// A value that is computed for each row of an operator's input. Cloning it is cheap.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -108,6 +113,12 @@ impl Expr {
             operands,
             result,
         }))
+    }
+
+    /// A call of a kernel, whose `arguments` have the types that it takes.
+    pub fn call(kernel: Kernel, arguments: Vec<Self>) -> Self {
+        let result = kernel.result();
+        Self::apply(Operation::Call(kernel.into()), arguments, result)
     }
 
     /// A comparison, an `AND` or an `OR`.

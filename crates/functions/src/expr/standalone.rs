@@ -32,6 +32,16 @@ impl StandaloneExpr {
         })
     }
 
+    /// An expression that does not look for [repeats](super::repeats) among its rows.
+    pub(super) fn for_each_row(expr: Expr, schema: SchemaRef) -> Computed<Self> {
+        let bound = expr.bind_for_each_row(&schema)?;
+        Ok(Self {
+            expr,
+            schema,
+            bound,
+        })
+    }
+
     /// Coerces, simplifies and lowers a logical expression, as a plan would.
     pub fn compile(expr: Logical, schema: SchemaRef) -> Computed<Self> {
         let names = Arc::new(DFSchema::try_from(schema.clone())?);

@@ -57,7 +57,8 @@ impl AggregateFunction {
         Self::built_in(function.name())
     }
 
-    fn built_in(name: &str) -> Computed<Self> {
+    /// The accumulator that has this `name`, such as `count`.
+    pub fn built_in(name: &str) -> Computed<Self> {
         BUILT_IN
             .iter()
             .map(|function| function())

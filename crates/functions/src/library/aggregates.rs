@@ -3,11 +3,8 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, AsArray, new_null_array},
-    datatypes::{
-        DataType::{self, *},
-        Float64Type,
-    },
+    array::new_null_array,
+    datatypes::DataType::{self, *},
 };
 use datafusion_expr::{
     AggregateUDF, Expr, Operator, SortExpr, WindowFrame, WindowFunctionDefinition,
@@ -16,11 +13,8 @@ use datafusion_expr::{
 use datafusion_functions_aggregate::*;
 
 use super::{
-    Entry, Invocation, Lower, WindowFunction,
-    arrays::item_type,
-    int,
-    lambdas::each_item,
-    pool::{Pool, take_at},
+    Entry, Invocation, WindowFunction, int,
+    quantiles::{mode, percentile, percentile_approx},
 };
 use crate::{
     Result,
@@ -199,6 +193,12 @@ fn mean(f: Invocation) -> Result<Typed> {
 
 /// `min` and `max`, of any type that has an order.
 fn min_or_max(f: Invocation) -> Result<Typed> {
+    if f.type_of(0) == Boolean {
+        // DataFusion keeps an accumulator of its own for each group of booleans.
+        return f
+            .call_aggregate(&f.name, [f.arg(0).cast(&Int8)?])?
+            .cast(&Boolean);
+    }
     let is_max = f.name == "max";
     let values = Typed::comparable(vec![f.arg(0)])?.remove(0);
     let function = if values.data_type.is_nested() {
@@ -297,109 +297,6 @@ fn listagg(f: Invocation) -> Result<Typed> {
     Typed::case([(has_any, joined)], Typed::null())
 }
 
-/// `percentile`, which interpolates between the two nearest values.
-fn percentile(f: Invocation) -> Result<Typed> {
-    quantiles(&f, |f| {
-        f.kernel(Float64, |call| {
-            call.each(|(sorted, fraction): (ArrayRef, f64)| interpolate(&sorted, fraction))
-        })
-    })
-}
-
-/// The value that lies a `fraction` of the way through `sorted` doubles, if there are any.
-fn interpolate(sorted: &ArrayRef, fraction: f64) -> Result<Option<f64>, &'static str> {
-    let values = sorted.as_primitive::<Float64Type>().values();
-    let position = checked_fraction(fraction)? * (sorted.len().max(1) - 1) as f64;
-    let below = position.floor();
-    let above = position.ceil();
-    let (Some(low), Some(high)) = (values.get(below as usize), values.get(above as usize)) else {
-        return Ok(None);
-    };
-    if low == high {
-        return Ok(Some(*low));
-    }
-    Ok(Some((above - position) * low + (position - below) * high))
-}
-
-/// `percentile_approx`, which gives one of the values. It is exact, and ignores its accuracy.
-fn percentile_approx(mut f: Invocation) -> Result<Typed> {
-    if matches!(f.type_of(0), Null | STRING) {
-        f.arguments[0] = f.arg(0).cast(&Float64)?;
-    }
-    quantiles(&f, |f| {
-        let index = f.clone().kernel(Int64, |call| {
-            call.each(|(sorted, fraction): (ArrayRef, f64)| nearest_rank(sorted.len(), fraction))
-        })?;
-        f.call("get", [f.arg(0), index])
-    })
-}
-
-/// The index, from 0, of the last value in the lowest `fraction` of `count` sorted values.
-fn nearest_rank(count: usize, fraction: f64) -> Result<i64, &'static str> {
-    let rank = (checked_fraction(fraction)? * count as f64).ceil() as i64;
-    Ok((rank - 1).max(0))
-}
-
-fn checked_fraction(fraction: f64) -> Result<f64, &'static str> {
-    if (0.0..=1.0).contains(&fraction) {
-        Ok(fraction)
-    } else {
-        Err("a percentile must be from 0 to 1")
-    }
-}
-
-/// The exact quantile for a fraction, or an array of quantiles for an array of fractions.
-/// `quantile` lowers a call whose arguments are a group's sorted values and one fraction.
-fn quantiles(f: &Invocation, quantile: Lower) -> Result<Typed> {
-    let sorted = sorted_values(f)?;
-    if !f.type_of(1).is_nested() {
-        let fraction = f.arg(1).cast(&Float64)?;
-        return quantile(f.clone().with_arguments([sorted, fraction]));
-    }
-
-    // Pair each fraction with the sorted values, since the body of `each_item` sees only its item.
-    let fractions = f.arg(1).cast(&array_of(Float64))?;
-    let count = f.call("size", [fractions.clone()])?;
-    let repeated = f.call("array_repeat", [sorted.clone(), count])?;
-    let pairs = f.call("arrays_zip", [repeated, fractions])?;
-    let results = each_item(pairs, |pair| {
-        let arguments = pair.fields()?.into_iter().map(|(_, value)| value);
-        quantile(f.clone().with_arguments(arguments))
-    })?;
-
-    let has_values = f.call("size", [sorted])?.compare(Operator::Gt, int(0))?;
-    Typed::case([(has_values, results)], Typed::null())
-}
-
-/// A sorted array of a group's values of the first argument, without its nulls.
-fn sorted_values(f: &Invocation) -> Result<Typed> {
-    f.call(
-        "sort_array",
-        [f.call_aggregate("collect_list", [f.arg(0)])?],
-    )
-}
-
-/// `mode`: the most frequent value, and the least of them if several tie.
-fn mode(f: Invocation) -> Result<Typed> {
-    let sorted = sorted_values(&f)?;
-    let kernel = Kernel::new("mode", item_type(&sorted), |call| {
-        let (pool, keys) = Pool::keyed(call, 1)?;
-        let lists = call.array(0)?;
-        let most_frequent = |row| {
-            let items: Vec<usize> = pool.items(0, row)?.collect();
-            let runs = items.chunk_by(|a, b| keys.row(*a) == keys.row(*b));
-            // Of runs that tie, `max_by_key` gives the last that it sees.
-            let longest = runs.rev().max_by_key(|run| run.len())?;
-            Some(longest[0])
-        };
-        take_at(
-            lists.as_list::<i32>().values(),
-            (0..call.rows).map(most_frequent),
-        )
-    });
-    Ok(kernel.call([sorted]))
-}
-
 /// A window function that takes no arguments and numbers the rows with `INT`s.
 fn ranking(f: Invocation, function: WindowFunction) -> Result<Typed> {
     Ok(as_signed(f.window(function, [], UInt64), Int32))
@@ -441,7 +338,7 @@ fn as_signed(unsigned: Typed, to: DataType) -> Typed {
 
 impl Invocation {
     /// Plans a call of another aggregate, over the same rows.
-    fn call_aggregate(
+    pub(super) fn call_aggregate(
         &self,
         name: &str,
         arguments: impl IntoIterator<Item = Typed>,

@@ -6,18 +6,42 @@ use std::{
 };
 
 use chrono::{
-    Datelike, NaiveDate, Offset, Timelike,
+    Datelike, NaiveDate, NaiveDateTime, Offset, Timelike,
     format::{Parsed, StrftimeItems, parse_and_remainder},
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Result,
-    semantics::{Moment, Tz, at_local},
+    semantics::{Moment, Tz, at_local, push_padded},
     types::UTC,
 };
 
 const FIELD_LETTERS: &str = "yMLdDEaHhkKmsSQqXxZzV";
+const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+const WEEKDAYS: [&str; 7] = [
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+    "Sunday",
+];
+
 /// How deep optional sections may be nested.
 const MAX_NESTING: usize = 16;
 
@@ -109,20 +133,23 @@ impl Pattern {
         }
     }
 
-    /// Writes `at` by this pattern, with all its optional sections.
-    pub fn format(&self, at: &Moment) -> String {
-        let mut text = String::new();
+    /// Appends `at` to `text` by this pattern, with all its optional sections.
+    pub fn write(&self, text: &mut String, at: &Moment) {
+        let local = at.naive_local();
         for part in &self.0 {
             match part {
-                Part::Text(literal) => text += literal,
-                Part::Optional(inner) => text += &inner.format(at),
-                Part::Field(letter, count) => {
+                Part::Text(literal) => match literal.as_bytes() {
+                    &[ascii] => text.push(ascii.into()),
+                    _ => text.push_str(literal),
+                },
+                Part::Optional(inner) => inner.write(text, at),
+                Part::Field(letter @ ('X' | 'x' | 'Z' | 'z' | 'V'), count) => {
                     // A `String` takes whatever is written to it.
-                    let _ = write_field(&mut text, at, *letter, *count);
+                    let _ = write_zone(text, at, *letter, *count);
                 }
+                Part::Field(letter, count) => write_field(text, &local, *letter, *count),
             }
         }
-        text
     }
 
     /// Reads the whole of `text` by this pattern. A field that the text lacks is that of 1970-01-01
@@ -245,12 +272,13 @@ impl Fields {
         }
 
         let (digits, rest) = text.split_at(width);
-        let value: u32 = if letter == 'S' {
+        let mut value = digits
+            .bytes()
+            .fold(0, |value, digit| value * 10 + u32::from(digit - b'0'));
+        if letter == 'S' {
             // A fraction of a second is padded or cut to six digits, which are microseconds.
-            format!("{digits:0<6.6}").parse().ok()?
-        } else {
-            digits.parse().ok()?
-        };
+            value = value * 10_u32.pow(9 - width as u32) / 1000;
+        }
 
         let (field, value) = match letter {
             'y' if count == 2 => (&mut self.year, 2000 + value),
@@ -291,7 +319,7 @@ fn set_once<T: Copy + PartialEq>(field: &mut Option<T>, value: T) -> Option<()> 
     (*field.get_or_insert(value) == value).then_some(())
 }
 
-/// The `strftime` item of a field that is not a plain number.
+/// The `strftime` item of a field that is a name.
 fn strftime_item(letter: char, count: usize) -> Option<&'static str> {
     Some(match (letter, count) {
         ('M' | 'L', 3) => "%b",
@@ -299,39 +327,62 @@ fn strftime_item(letter: char, count: usize) -> Option<&'static str> {
         ('E', ..4) => "%a",
         ('E', _) => "%A",
         ('a', _) => "%p",
-        ('X' | 'x', 1) => "%:::z",
-        ('X' | 'x', 3 | 5) | ('Z', 5) => "%:z",
-        ('X' | 'x' | 'Z', _) => "%z",
+
         _ => return None,
     })
 }
 
-/// Writes the field of `at` that `count` copies of `letter` stand for.
-fn write_field(text: &mut String, at: &Moment, letter: char, count: usize) -> fmt::Result {
+/// Appends the zone of `at`, as `count` copies of `letter` stand for it.
+fn write_zone(text: &mut String, at: &Moment, letter: char, count: usize) -> fmt::Result {
+    let item = match (letter, count) {
+        ('X', _) if at.offset().fix().local_minus_utc() == 0 => return write!(text, "Z"),
+        ('z' | 'V', _) if at.timezone().to_string() == UTC => return write!(text, "UTC"),
+        ('z', _) => return write!(text, "{}", at.timezone().abbreviation(&at.naive_utc())),
+        ('V', _) => return write!(text, "{}", at.timezone()),
+        ('X' | 'x', 1) => "%:::z",
+        ('X' | 'x', 3 | 5) | ('Z', 5) => "%:z",
+        _ => "%z",
+    };
+    write!(text, "{}", at.format(item))
+}
+
+/// Appends the field of `at` that `count` copies of `letter` stand for.
+#[inline]
+fn write_field(text: &mut String, at: &NaiveDateTime, letter: char, count: usize) {
+    let shortened = |name: &'static str| if count < 4 { &name[..3] } else { name };
     match (letter, count) {
-        ('X', _) if at.offset().fix().local_minus_utc() == 0 => write!(text, "Z"),
-        ('z' | 'V', _) if at.timezone().to_string() == UTC => write!(text, "UTC"),
-        ('z', _) => write!(text, "{}", at.timezone().abbreviation(&at.naive_utc())),
-        ('V', _) => write!(text, "{}", at.timezone()),
-        ('S', _) => {
-            let nanos = format!("{:09}", at.nanosecond());
-            write!(text, "{nanos:.count$}")
+        ('S', _) => push_padded(
+            text,
+            (at.nanosecond() / 10_u32.pow(9 - count as u32)).into(),
+            count,
+        ),
+        ('M' | 'L', 3..) => text.push_str(shortened(MONTHS[at.month0() as usize])),
+        ('E', _) => text.push_str(shortened(
+            WEEKDAYS[at.weekday().num_days_from_monday() as usize],
+        )),
+        ('a', _) => text.push_str(if at.hour() < 12 { "AM" } else { "PM" }),
+        ('Q' | 'q', 3) => text.push_str(["Q1", "Q2", "Q3", "Q4"][at.quarter() as usize - 1]),
+        ('Q' | 'q', 4) => text.extend([
+            ["1st", "2nd", "3rd", "4th"][at.quarter() as usize - 1],
+            " quarter",
+        ]),
+        _ => {
+            let value = numeric_field(at, letter, count);
+            let mut width = count;
+            if value < 0 {
+                text.push('-');
+                width -= 1;
+            } else if letter == 'y' && count >= 4 && value >= 10_i64.pow(count as u32) {
+                text.push('+');
+            }
+            push_padded(text, value.unsigned_abs(), width);
         }
-        ('Q' | 'q', 3) => write!(text, "Q{}", at.quarter()),
-        ('Q' | 'q', 4) => {
-            let ordinal = ["1st", "2nd", "3rd", "4th"][at.quarter() as usize - 1];
-            write!(text, "{ordinal} quarter")
-        }
-        ('y', 4..) if at.year() >= 10_i32.pow(count as u32) => write!(text, "+{}", at.year()),
-        _ => match strftime_item(letter, count) {
-            Some(item) => write!(text, "{}", at.format(item)),
-            None => write!(text, "{:0count$}", numeric_field(at, letter, count)),
-        },
     }
 }
 
 /// The value of a field that is written as a plain number.
-fn numeric_field(at: &Moment, letter: char, count: usize) -> i64 {
+#[inline]
+fn numeric_field(at: &NaiveDateTime, letter: char, count: usize) -> i64 {
     match letter {
         'y' if count == 2 => at.year().rem_euclid(100).into(),
         'y' => at.year().into(),

@@ -36,7 +36,7 @@ use crate::{
     Error, Result,
     error::Translate,
     expr::StandaloneExpr,
-    semantics::{Call, Kernel, Typed, common_type, list, weight},
+    semantics::{Call, Kernel, Typed, common_type, compacted, weight},
     types::{array_of, sql_name, stored},
 };
 
@@ -111,7 +111,25 @@ pub fn higher_order(
     if matches!(name, "filter" | "exists" | "forall" | "map_filter") {
         body = body.boolean()?;
     }
-    let results = over_items(pairs.clone(), &pair, body, call_site)?;
+
+    let has_positions = matches!(name, "transform" | "filter" | "exists" | "forall");
+    let item = parameter(sides[0].data_type.clone());
+    let body_of_item = replaced(body.clone(), &sides[0], &item)?;
+    let needs_pairs = body_of_item
+        .expr
+        .exists(|part| Ok(*part == pair.expr))
+        .planned()?;
+    let results = if has_positions && !needs_pairs {
+        // Most lambdas leave the item's position alone, and then no pairs need to be made.
+        over_items(
+            as_array(collection.clone())?,
+            &item,
+            body_of_item,
+            call_site,
+        )?
+    } else {
+        over_items(pairs.clone(), &pair, body, call_site)?
+    };
 
     let contains =
         |value: bool| setting.call("array_contains", [results.clone(), Typed::literal(value)]);
@@ -125,6 +143,21 @@ pub fn higher_order(
         "transform_values" => map(pairs.field("key")?, results),
         _ => Ok(results),
     }
+}
+
+/// `body` with `new` in the place of each `old`.
+fn replaced(body: Typed, old: &Typed, new: &Typed) -> Result<Typed> {
+    let replace = |part: Expr| {
+        Ok(if part == old.expr {
+            Transformed::yes(new.expr.clone())
+        } else {
+            Transformed::no(part)
+        })
+    };
+    Ok(Typed::new(
+        body.expr.transform_down(replace).planned()?.data,
+        body.data_type,
+    ))
 }
 
 fn check_argument_count(name: &str, count: usize) -> Result<()> {
@@ -380,17 +413,15 @@ fn over_items(
 
 /// The kernel of [`over_items`]. Its arguments are the array, and then the captures.
 fn map_batch(body: &Body, call: &Call) -> Computed<ArrayRef> {
-    let lists = call.array(0)?;
-    let items_of = |row| item_range(&lists, row).unwrap_or_default();
-    let positions = (0..call.rows).flat_map(items_of).map(Some);
-    let items = take_at(lists.as_list::<i32>().values(), positions)?;
-    let row_of_each_item: Vec<usize> = (0..call.rows)
-        .flat_map(|row| items_of(row).map(move |_| row))
-        .collect();
-
+    let (_, offsets, items, nulls) = compacted(&call.array(0)?)?.into_parts();
+    let mut row_of_each_item = Vec::new();
+    if call.arguments.len() > 1 {
+        for (row, &end) in offsets[1..].iter().enumerate() {
+            row_of_each_item.resize(end as usize, row);
+        }
+    }
     let results = evaluate_with_captures(body, vec![items], call, 1, &row_of_each_item)?;
-    let lengths = (0..call.rows).map(|row| item_range(&lists, row).map(|items| items.len()));
-    Ok(Arc::new(list(&call.result, results, lengths)))
+    Ok(call.lists(offsets, results, nulls))
 }
 
 /// Runs `body` on a column for each of its parameters. `rows` says which row of `call` each of
@@ -413,20 +444,18 @@ fn evaluate_with_captures(
 /// The items of `array` for which the array `marks` holds true at the same position.
 fn kept(array: Typed, marks: Typed) -> Typed {
     let kernel = Kernel::new("kept", array.data_type.clone(), |call| {
-        let lists = Call {
-            arguments: vec![call.array(0)?],
-            result: call.result.clone(),
-            ..*call
-        };
-        let marks = call.array(1)?;
-        let all_marks = marks.as_list::<i32>().values().as_boolean();
+        let marks = call.lists_in(1)?;
+        let all_marks = marks.values().as_boolean();
         let is_true = |mark: usize| all_marks.is_valid(mark) && all_marks.value(mark);
-        Pool::new(&lists, 1)?.lists(|pool, row| {
-            let (Some(items), Some(marks)) = (pool.items(0, row), item_range(&marks, row)) else {
-                return Ok(None);
-            };
-            let marked = items.zip(marks).filter(|&(_, mark)| is_true(mark));
-            Ok(Some(marked.map(|(item, _)| item).collect()))
+        let pool = Pool::new(&call.arguments[..1], 1)?;
+        pool.lists(call, |row, picked| {
+            let marked = pool.items(0, row)?.zip(item_range(&marks, row)?);
+            picked.extend(
+                marked
+                    .filter(|&(_, mark)| is_true(mark))
+                    .map(|(item, _)| item),
+            );
+            Some(())
         })
     });
     kernel.call([array, marks])
@@ -459,7 +488,7 @@ fn fold(array: Typed, call_site: &mut dyn Lambdas) -> Result<Typed> {
 ///
 /// It works in rounds: all rows take their first item together, then their second, and so on.
 fn fold_batch(body: &Body, call: &Call) -> Computed<ArrayRef> {
-    let lists = call.array(0)?;
+    let lists = call.lists_in(0)?;
     // The starts, and then the accumulators of the rows that took part in each round.
     let mut rounds = vec![call.array(1)?];
     // Where each row's latest accumulator is, as `interleave` takes it: (round, index).
@@ -476,7 +505,7 @@ fn fold_batch(body: &Body, call: &Call) -> Computed<ArrayRef> {
         let item_positions = active_rows
             .iter()
             .map(|&row| item_range(&lists, row)?.nth(round));
-        let items = take_at(lists.as_list::<i32>().values(), item_positions)?;
+        let items = take_at(lists.values(), item_positions)?;
 
         let merged =
             evaluate_with_captures(body, vec![accumulators, items], call, 2, &active_rows)?;

@@ -1,11 +1,10 @@
 //! Functions of maps. A map is made from its entries, and is taken apart as them.
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, ListArray, MapArray},
     datatypes::DataType::*,
-    row::{RowConverter, SortField},
 };
 use datafusion_common::{Result as Computed, exec_err};
 use datafusion_expr::Operator;
@@ -15,6 +14,7 @@ use super::{
     arrays::{item_type, zip},
     int,
     lambdas::each_item,
+    order::{Order, Sorted},
     pool::{Pool, item_range, take_at},
 };
 use crate::{
@@ -122,8 +122,8 @@ pub(super) fn entries(map: Typed) -> Typed {
 
 /// The kernel of `map_from_entries`. An array that holds a null entry gives a null.
 fn from_entries(call: &Call) -> Computed<ArrayRef> {
-    let lists = call.array(0)?;
-    let all_pairs = lists.as_list::<i32>().values();
+    let lists = call.lists_in(0)?;
+    let all_pairs = lists.values();
     let entries_of = |row| {
         item_range(&lists, row)
             .filter(|entries| entries.clone().all(|entry| all_pairs.is_valid(entry)))
@@ -153,15 +153,13 @@ fn check_keys(keys: &ArrayRef, offsets: &[i32]) -> Computed<()> {
     if keys.logical_null_count() > 0 {
         return exec_err!("a map's key must not be null");
     }
-    let converter = RowConverter::new(vec![SortField::new(keys.data_type().clone())])?;
-    let encoded = converter.convert_columns(std::slice::from_ref(keys))?;
+    let order = Order::of(keys)?;
+    let mut sorted = Sorted::default();
     for ends in offsets.windows(2) {
-        let mut seen = HashSet::new();
-        for entry in ends[0] as usize..ends[1] as usize {
-            if !seen.insert(encoded.row(entry)) {
-                let key = render(keys, entry).unwrap_or_default();
-                return exec_err!("a map has the key {key} twice");
-            }
+        order.sort(ends[0] as usize..ends[1] as usize, &mut sorted);
+        if let Some(repeated) = order.runs(&sorted).find(|run| run.length > 1) {
+            let key = render(keys, repeated.first).unwrap_or_default();
+            return exec_err!("a map has the key {key} twice");
         }
     }
     Ok(())
@@ -180,17 +178,12 @@ pub(super) fn lookup(map: Typed, key: Typed) -> Result<Typed> {
 
 /// The kernel of [`lookup`]. Its arguments are a map's keys, the key to find, and the map's values.
 fn value_of(call: &Call) -> Computed<ArrayRef> {
-    let key_arguments = Call {
-        arguments: call.arguments[..2].to_vec(),
-        result: Null,
-        ..*call
-    };
-    let (pool, keys) = Pool::keyed(&key_arguments, 1)?;
-    let values = call.array(2)?;
+    let (pool, order) = Pool::ordered(&call.arguments[..2], 1)?;
+    let values = call.lists_in(2)?;
     let find = |row| {
         let first_value = item_range(&values, row)?.start;
-        let is_wanted = |item| keys.row(item) == keys.row(pool.value(1, row));
+        let is_wanted = |item| order.are_equal(item, pool.value(1, row));
         Some(first_value + pool.items(0, row)?.position(is_wanted)?)
     };
-    take_at(values.as_list::<i32>().values(), (0..call.rows).map(find))
+    take_at(values.values(), (0..call.rows).map(find))
 }

@@ -1,17 +1,21 @@
 //! Functions that match text: `LIKE`, and regular expressions.
 
-use arrow::datatypes::DataType::*;
+use std::{rc::Rc, sync::Arc};
+
+use arrow::{array::StringViewArray, datatypes::DataType::*};
 use datafusion_common::{Result as Computed, exec_datafusion_err};
 use datafusion_expr::{Expr, Like};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::{
     Entry, Invocation, int,
     java_regex::{Groups, JavaRegex},
+    latest::Latest,
+    text::parts,
 };
 use crate::{
     Result,
-    semantics::{Kernel, Typed},
+    semantics::{Kernel, Texts, Typed, list},
     types::{STRING, array_of},
 };
 
@@ -19,7 +23,7 @@ pub(super) const ALL: &[Entry] = &[
     ("like ilike", "string, string, string?", like),
     ("rlike regexp regexp_like", "string, string", |f| {
         f.kernel(Boolean, |call| {
-            let mut patterns = Patterns::default();
+            let mut patterns = Patterns::new();
             call.each(|(text, pattern): (&str, &str)| patterns.get(pattern)?.is_match(text))
         })
     }),
@@ -45,9 +49,9 @@ pub(super) const ALL: &[Entry] = &[
     ("split", "string, string, int?", |f| {
         f.with_defaults(2, [int(-1)])
             .kernel(array_of(STRING), |call| {
-                let mut patterns = Patterns::default();
-                call.each(|(text, pattern, limit): (&str, &str, i64)| {
-                    split(text, patterns.get(pattern)?, limit)
+                let mut patterns = Patterns::new();
+                call.each_list_of_texts(|(text, pattern, limit): (&str, &str, i64), items| {
+                    split(text, patterns.get(pattern)?, limit, items)
                 })
             })
     }),
@@ -78,13 +82,12 @@ fn like(f: Invocation) -> Result<Typed> {
 /// `regexp_extract(text, pattern, index)`: a group of the first match. Empty if nothing matches.
 fn regexp_extract(f: Invocation) -> Result<Typed> {
     f.with_defaults(2, [int(1)]).kernel(STRING, |call| {
-        let mut patterns = Patterns::default();
-        call.each(|(text, pattern, index): (&str, &str, i64)| {
-            let mut matches = patterns.get(pattern)?.matches(text, index != 0);
-            match matches.next() {
-                Some(groups) => group(text, &groups?, index).map(str::to_owned),
-                None => Ok(String::new()),
+        let mut patterns = Patterns::new();
+        call.each_text(|(text, pattern, index): (&str, &str, i64), result| {
+            if let Some(groups) = patterns.get(pattern)?.matches(text, index != 0).next() {
+                result.push_str(group(text, &groups?, index)?);
             }
+            Ok::<_, String>(())
         })
     })
 }
@@ -93,12 +96,12 @@ fn regexp_extract(f: Invocation) -> Result<Typed> {
 fn regexp_extract_all(f: Invocation) -> Result<Typed> {
     f.with_defaults(2, [int(1)])
         .kernel(array_of(STRING), |call| {
-            let mut patterns = Patterns::default();
-            call.each(|(text, pattern, index): (&str, &str, i64)| {
-                let matches = patterns.get(pattern)?.matches(text, index != 0);
-                matches
-                    .map(|groups| group(text, &groups?, index).map(str::to_owned))
-                    .collect::<Result<Vec<_>, _>>()
+            let mut patterns = Patterns::new();
+            call.each_list_of_texts(|(text, pattern, index): (&str, &str, i64), items| {
+                for groups in patterns.get(pattern)?.matches(text, index != 0) {
+                    items.push(group(text, &groups?, index)?);
+                }
+                Ok::<_, String>(())
             })
         })
 }
@@ -107,19 +110,24 @@ fn regexp_extract_all(f: Invocation) -> Result<Typed> {
 /// as it is.
 fn regexp_replace(f: Invocation) -> Result<Typed> {
     f.with_defaults(3, [int(1)]).kernel(STRING, |call| {
-        let mut patterns = Patterns::default();
-        call.each(|(text, pattern, new, position): (&str, &str, &str, i64)| {
-            let skipped = usize::try_from(position.saturating_sub(1))
-                .or(Err("regexp_replace counts from 1"))?;
-            let start = match text.char_indices().nth(skipped) {
-                Some((start, _)) => start,
-                // A pattern may match an empty text.
-                None if skipped == 0 => 0,
-                None => return Ok(text.to_owned()),
-            };
-            let replaced = replace(&text[start..], patterns.get(pattern)?, new)?;
-            Ok::<_, String>(text[..start].to_owned() + &replaced)
-        })
+        let mut patterns = Patterns::new();
+        call.each_text(
+            |(text, pattern, new, position): (&str, &str, &str, i64), result| {
+                let skipped = usize::try_from(position.saturating_sub(1))
+                    .or(Err("regexp_replace counts from 1"))?;
+                let start = match text.char_indices().nth(skipped) {
+                    Some((start, _)) => start,
+                    // A pattern may match an empty text.
+                    None if skipped == 0 => 0,
+                    None => {
+                        result.push_str(text);
+                        return Ok(());
+                    }
+                };
+                result.push_str(&text[..start]);
+                replace(&text[start..], patterns.get(pattern)?, new, result)
+            },
+        )
     })
 }
 
@@ -137,13 +145,16 @@ fn rust_captures(f: Invocation) -> Result<Typed> {
     let pattern = f.literal_text(1)?;
     let kernel = Kernel::with(&f.name, array_of(STRING), pattern, |pattern, call| {
         let regex = rust_regex(pattern)?;
-        call.each(|text: &str| {
-            let captures = regex.captures(text)?;
-            let groups = captures
-                .iter()
-                .map(|group| Some(group?.as_str().to_owned()));
-            Some(groups.collect::<Vec<_>>())
-        })
+        let text_in = call.texts(0);
+        let matches: Vec<_> = (0..call.rows)
+            .map(|row| regex.captures(text_in(row)?))
+            .collect();
+        let groups = matches.iter().flatten().flat_map(|groups| groups.iter());
+        let items: StringViewArray = groups.map(|group| Some(group?.as_str())).collect();
+        let lengths = matches
+            .iter()
+            .map(|groups| groups.as_ref().map(Captures::len));
+        Ok(Arc::new(list(&call.result, Arc::new(items), lengths)))
     });
     Ok(kernel.call(f.arguments))
 }
@@ -152,20 +163,20 @@ fn rust_regex(pattern: &str) -> Computed<Regex> {
     Regex::new(pattern).map_err(|cause| exec_datafusion_err!("{cause}"))
 }
 
-/// A cache of the last pattern that was compiled. The pattern is nearly always the same in every
-/// row.
-#[derive(Default)]
-struct Patterns {
-    last: Option<JavaRegex>,
-}
+/// The compiled pattern of each row of one call.
+struct Patterns(Latest<Result<Rc<JavaRegex>, String>>);
 
 impl Patterns {
+    fn new() -> Self {
+        Self(Latest::new())
+    }
+
+    #[inline]
     fn get(&mut self, pattern: &str) -> Result<&JavaRegex, String> {
-        let regex = match self.last.take() {
-            Some(regex) if regex.pattern() == pattern => regex,
-            _ => JavaRegex::new(pattern)?,
-        };
-        Ok(self.last.insert(regex))
+        self.0
+            .get(pattern, JavaRegex::compiled)
+            .as_deref()
+            .map_err(String::clone)
     }
 }
 
@@ -183,40 +194,49 @@ fn group<'a>(text: &'a str, groups: &Groups, index: i64) -> Result<&'a str, Stri
     Ok(&text[group.clone().unwrap_or_default()])
 }
 
-/// Cuts `text` at each match, into at most `limit` parts if that is positive. A match of no
-/// characters does not cut at the start, and an empty pattern not at the end either.
-fn split(text: &str, regex: &JavaRegex, limit: i64) -> Result<Vec<String>, String> {
-    let mut parts = Vec::new();
+/// Cuts `text` at each match into `items`, of which there are at most `limit` if that is positive. A
+/// match of no characters does not cut at the start, and an empty pattern not at the end either.
+fn split(text: &str, regex: &JavaRegex, limit: i64, items: &mut Texts) -> Result<(), String> {
+    if let Some(delimiter) = regex.literal()
+        && limit <= 0
+    {
+        for part in parts(text, delimiter) {
+            items.push(part);
+        }
+        return Ok(());
+    }
+
+    let mut count = 0;
     let mut start = 0;
     for groups in regex.matches(text, false) {
         let cut = groups?.swap_remove(0).unwrap_or_default();
-        let is_last_part = parts.len() as i64 + 1 == limit;
+        let is_last_part = count + 1 == limit;
         if is_last_part || (regex.pattern().is_empty() && cut.start == text.len()) {
             break;
         }
         if cut.end > 0 {
-            parts.push(text[start..cut.start].to_owned());
+            items.push(&text[start..cut.start]);
+            count += 1;
             start = cut.end;
         }
     }
-    parts.push(text[start..].to_owned());
-    Ok(parts)
+    items.push(&text[start..]);
+    Ok(())
 }
 
-/// Replaces each match in `text` with `new`, which may refer to the match's groups.
-fn replace(text: &str, regex: &JavaRegex, new: &str) -> Result<String, String> {
-    let mut replaced = String::new();
+/// Appends `text` to `replaced`, with `new` in the place of each match. It may refer to the match's groups.
+fn replace(text: &str, regex: &JavaRegex, new: &str, replaced: &mut String) -> Result<(), String> {
     let mut copied = 0;
     for groups in regex.matches(text, new.contains('$')) {
         let groups = groups?;
         let whole = groups[0].clone().unwrap_or_default();
-        replaced += &text[copied..whole.start];
+        replaced.push_str(&text[copied..whole.start]);
         copied = whole.end;
 
         // `$1` and `${name}` are groups, and a backslash makes the next character plain.
         let mut rest = new;
         while let Some(at) = rest.find(['$', '\\']) {
-            replaced += &rest[..at];
+            replaced.push_str(&rest[..at]);
             let mut after = rest[at + 1..].chars();
             if rest[at..].starts_with('\\') {
                 let escaped = after
@@ -227,13 +247,14 @@ fn replace(text: &str, regex: &JavaRegex, new: &str) -> Result<String, String> {
             } else {
                 let (index, after_reference) = group_reference(after.as_str(), regex, groups.len())
                     .ok_or(r"a $ in a replacement names no group; \$ is the character itself")?;
-                replaced += group(text, &groups, index as i64)?;
+                replaced.push_str(group(text, &groups, index as i64)?);
                 rest = after_reference;
             }
         }
-        replaced += rest;
+        replaced.push_str(rest);
     }
-    Ok(replaced + &text[copied..])
+    replaced.push_str(&text[copied..]);
+    Ok(())
 }
 
 /// The index of the group that `text` names after a `$`, and the rest of `text`. A number takes

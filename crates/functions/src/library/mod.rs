@@ -9,6 +9,7 @@
 
 mod aggregate_function;
 mod aggregates;
+mod array_comparisons;
 mod arrays;
 mod bytes;
 mod conditions;
@@ -18,12 +19,15 @@ mod generators;
 mod java_regex;
 mod json;
 mod lambdas;
+mod latest;
 #[cfg(test)]
 mod manual;
 mod maps;
 mod matching;
 mod numbers;
+mod order;
 mod pool;
+mod quantiles;
 mod random;
 mod sequence;
 mod soundex;

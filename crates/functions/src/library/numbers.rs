@@ -1,6 +1,8 @@
 //! Functions of numbers.
 
-use arrow::datatypes::{DataType::*, i256};
+use std::fmt::Write;
+
+use arrow::datatypes::DataType::*;
 use datafusion_expr::{Operator, binary_expr};
 use serde::{Deserialize, Serialize};
 
@@ -102,7 +104,9 @@ pub(super) const ALL: &[Entry] = &[
         f.kernel(Int32, |call| call.each(|x: i64| x.count_ones() as i32))
     }),
     ("bin", "int", |f| {
-        f.kernel(STRING, |call| call.each(|x: i64| format!("{x:b}")))
+        f.kernel(STRING, |call| {
+            call.each_text(|x: i64, digits| write!(digits, "{x:b}"))
+        })
     }),
     ("conv", "string, int, int", |f| {
         f.kernel(STRING, |call| {
@@ -240,48 +244,29 @@ enum Rounding {
 }
 
 impl Rounding {
-    /// The digits of a number that has `scale`, when it keeps only `places`.
-    fn apply(self, digits: i256, scale: i32, places: i32) -> Option<i256> {
-        // The value of the last place that is kept, if any places are dropped.
-        let unit = if scale > places {
-            decimal::power((scale - places).min(76))
-        } else {
-            None
-        };
-        let Some(unit) = unit else {
-            return decimal::rescale(digits, scale, places);
-        };
-        let kept = digits / unit;
-        let rest = (digits % unit).wrapping_abs();
+    /// The digits of a number that has `scale`, when it keeps only `places`, which are no more.
+    #[inline]
+    fn apply(self, digits: i128, scale: i32, places: i32) -> i128 {
+        // The value of the last place that is kept. One beyond the table is over twice any digits.
+        let unit = decimal::POWERS
+            .get((scale - places) as usize)
+            .map_or(u128::MAX, |&unit| unit as u128);
+        let (kept, rest) = decimal::divide(digits.unsigned_abs(), unit);
         let goes_outward = match self {
-            Self::HalfUp => rest + rest >= unit,
-            Self::HalfEven => {
-                rest + rest > unit || (rest + rest == unit && kept % i256::from(2) != i256::ZERO)
-            }
-            Self::Up | Self::Down => {
-                rest != i256::ZERO && digits.is_negative() == (self == Self::Down)
-            }
+            Self::HalfUp => rest >= unit - rest,
+            Self::HalfEven => rest > unit - rest || (rest == unit - rest && kept % 2 == 1),
+            Self::Up | Self::Down => rest != 0 && (digits < 0) == (self == Self::Down),
         };
-        Some(if goes_outward {
-            kept + digits.signum()
-        } else {
-            kept
-        })
+        digits.signum() * (kept + u128::from(goes_outward)) as i128
     }
 
-    /// Rounds a double as its shortest decimal digits would be rounded.
+    /// Rounds a double to the nearest, as its shortest decimal digits would be rounded.
+    #[inline]
     fn of_double(self, value: f64, places: i32) -> f64 {
-        // A small value that is not near a tie needs no decimal digits. Adding zero turns -0.0 into
-        // 0.0.
-        let unit = 10_f64.powi(places);
-        let scaled = value * unit;
-        if (0..=15).contains(&places)
-            && scaled.abs() < 1e9
-            && (scaled.abs().fract() - 0.5).abs() > 1e-6
-        {
-            return scaled.round() / unit + 0.0;
+        match decimal::rounded_clear_of_ties(value, places) {
+            Some(digits) => digits as f64 / decimal::POWERS[places as usize] as i64 as f64,
+            None => self.of_shortest_digits(value, places).unwrap_or(value),
         }
-        self.of_shortest_digits(value, places).unwrap_or(value)
     }
 
     /// Rounds a double by way of its decimal digits. `None` if it has no digits beyond `places`, or
@@ -291,7 +276,7 @@ impl Rounding {
         if scale <= places {
             return None;
         }
-        let rounded = self.apply(digits, scale, places)?;
+        let rounded = self.apply(digits.to_i128()?, scale, places);
         format!("{rounded}e{}", -places).parse().ok()
     }
 }
@@ -326,9 +311,7 @@ fn round(f: Invocation, rounding: Rounding) -> Result<Typed> {
         let scale = decimal::scale(call.type_of(0));
         let places = (*places).min(scale);
         call.each(|digits: i128| {
-            rounding
-                .apply(i256::from_i128(digits), scale, places)
-                .and_then(|digits| decimal::fit(digits, places, &call.result))
+            decimal::fit(rounding.apply(digits, scale, places), places, &call.result)
                 .ok_or("overflow: a rounded number does not fit its type")
         })
     });
@@ -380,12 +363,10 @@ fn ceil_or_floor(f: Invocation, rounding: Rounding) -> Result<Typed> {
 /// A decimal as text, with at most so many `places`. Halves round to even.
 fn exact_digits(digits: i128, scale: i32, places: i32) -> String {
     let kept = places.clamp(0, scale);
-    let rounded = Rounding::HalfEven
-        .apply(i256::from_i128(digits), scale, kept)
-        .unwrap_or_default();
+    let rounded = Rounding::HalfEven.apply(digits, scale, kept);
     let text = format!(
         "{:0>width$}",
-        rounded.wrapping_abs().to_string(),
+        rounded.unsigned_abs(),
         width = kept as usize + 1
     );
     let (whole, fraction) = text.split_at(text.len() - kept as usize);

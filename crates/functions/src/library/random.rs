@@ -82,7 +82,7 @@ fn draws<T>(call: &Call, draw: impl Fn(&mut Rng) -> T) -> impl Fn(usize) -> T {
     let seed = if call.arguments[0].is_empty() {
         None
     } else {
-        super::pool::integer_at(&call.arguments[0], 0)
+        super::pool::integers(&call.arguments[0])(0)
     };
     let seed = Rng::with_seed(seed.unwrap_or(0) as u64).u64(..);
     move |row| {

@@ -15,7 +15,7 @@ use super::{
     Invocation,
     arrays::{MAX_ITEMS, TOO_MANY_ITEMS},
     int,
-    pool::integer_at,
+    pool::integers,
 };
 use crate::{
     Result,
@@ -71,12 +71,11 @@ pub(super) fn sequence(f: Invocation) -> Result<Typed> {
 
 /// The kernel of [`sequence`]. Its arguments are the two ends and the step, as integers.
 fn generate(in_months: &bool, call: &Call) -> Computed<ArrayRef> {
-    let arguments = call.arrays()?;
+    let arguments = [0, 1, 2].map(|position| integers(&call.arguments[position]));
     let mut values = Vec::new();
     let mut lengths = Vec::new();
     for row in 0..call.rows {
-        let [Some(start), Some(end), Some(step)] =
-            [0, 1, 2].map(|which| integer_at(&arguments[which], row))
+        let [Some(start), Some(end), Some(step)] = arguments.each_ref().map(|read| read(row))
         else {
             lengths.push(None);
             continue;

@@ -1,16 +1,17 @@
 //! Functions of text. Positions count characters, from 1.
 
-use std::sync::Arc;
-
 use arrow::{
-    array::{Array, AsArray, builder::StringViewBuilder},
-    datatypes::{DataType::*, Int64Type},
+    array::{Array, AsArray},
+    datatypes::DataType::*,
 };
 use datafusion_common::ScalarValue;
-use datafusion_expr::{Operator, binary_expr};
 use datafusion_functions::{string, unicode};
+use memchr::memmem::Finder;
 
-use super::{Entry, Invocation, format_string::format_string, int, url::parse_url};
+use super::{
+    Entry, Invocation, arrays::push_joined, format_string::format_string, int, latest::Latest,
+    url::parse_url,
+};
 use crate::{
     Result,
     semantics::{Kernel, Typed},
@@ -34,14 +35,8 @@ pub(super) const ALL: &[Entry] = &[
         "string or binary",
         length,
     ),
-    ("octet_length", "string or binary", |f| {
-        on_bytes(f)?.kernel(Int32, |call| call.each(|bytes: &[u8]| bytes.len() as i32))
-    }),
-    ("bit_length", "string or binary", |f| {
-        on_bytes(f)?.kernel(Int32, |call| {
-            call.each(|bytes: &[u8]| 8 * bytes.len() as i32)
-        })
-    }),
+    ("octet_length", "string or binary", |f| byte_length(f, 1)),
+    ("bit_length", "string or binary", |f| byte_length(f, 8)),
     ("concat", "any...", concat),
     ("concat_ws", "string, any...", concat_ws),
     ("substring substr", "string or binary, int, int?", substr),
@@ -51,8 +46,8 @@ pub(super) const ALL: &[Entry] = &[
     ("right", "string, int", right),
     ("substring_index", "string, string, int", |f| {
         f.kernel(STRING, |call| {
-            call.each(|(text, delimiter, n): (&str, &str, i64)| {
-                up_to_nth(text, delimiter, n).to_owned()
+            call.each_text(|(text, delimiter, n): (&str, &str, i64), result| {
+                result.push_str(up_to_nth(text, delimiter, n))
             })
         })
     }),
@@ -112,11 +107,17 @@ pub(super) const ALL: &[Entry] = &[
 /// `initcap`, for which only a space ends a word.
 fn initcap(f: Invocation) -> Result<Typed> {
     f.kernel(STRING, |call| {
-        call.each(|text: &str| {
-            text.split(' ')
-                .map(capitalised)
-                .collect::<Vec<_>>()
-                .join(" ")
+        call.each_text(|text: &str, result| {
+            for word in text.split_inclusive(' ') {
+                let start = result.len();
+                if word.is_ascii() {
+                    result.push_str(word);
+                    result[start..].make_ascii_lowercase();
+                    result[start..=start].make_ascii_uppercase();
+                } else {
+                    result.push_str(&capitalised(word));
+                }
+            }
         })
     })
 }
@@ -131,6 +132,27 @@ fn length(f: Invocation) -> Result<Typed> {
 
 /// `concat_ws(separator, part, ...)`, whose parts are values or arrays. Nulls are left out.
 fn concat_ws(f: Invocation) -> Result<Typed> {
+    if !f
+        .arguments
+        .iter()
+        .any(|part| matches!(part.data_type, List(_)))
+    {
+        return as_texts(f)?.kernel(STRING, |call| {
+            let separator_in = call.texts(0);
+            let parts: Vec<_> = (1..call.arguments.len())
+                .map(|position| call.texts(position))
+                .collect();
+            call.text_rows(|row, joined| {
+                push_joined(
+                    joined,
+                    parts.iter().filter_map(|part_in| part_in(row)),
+                    separator_in(row)?,
+                );
+                Some(())
+            })
+        });
+    }
+
     let mut arrays = Vec::new();
     for part in &f.arguments[1..] {
         let array = if let List(_) = part.data_type {
@@ -141,8 +163,7 @@ fn concat_ws(f: Invocation) -> Result<Typed> {
         };
         arrays.push(array);
     }
-    // With this, `concat` gives an array even if there are no parts.
-    arrays.push(f.call("array", [])?);
+
     f.call("array_join", [f.call("concat", arrays)?, f.arg(0)])
 }
 
@@ -157,33 +178,19 @@ fn substr(f: Invocation) -> Result<Typed> {
         });
     }
     f.kernel(STRING, |call| {
-        let texts = call.array(0)?;
-        let starts = call.array(1)?;
-        let lengths = call.array(2)?;
-        let rows = texts
-            .as_string_view()
-            .iter()
-            .zip(starts.as_primitive::<Int64Type>())
-            .zip(lengths.as_primitive::<Int64Type>());
-        let mut results = StringViewBuilder::with_capacity(call.rows);
-        for row in rows {
-            match row {
-                ((Some(text), Some(start)), Some(length)) => {
-                    results.append_value(substring(text, start, length))
-                }
-                _ => results.append_null(),
-            }
-        }
-        Ok(Arc::new(results.finish()))
+        call.each_text(|(text, start, length): (&str, i64, i64), result| {
+            result.push_str(substring(text, start, length))
+        })
     })
 }
 
 /// `right(text, n)`: the last `n` characters.
 fn right(f: Invocation) -> Result<Typed> {
     f.kernel(STRING, |call| {
-        call.each(|(text, n): (&str, i64)| {
-            let end = if n > 0 { substring(text, -n, n) } else { "" };
-            end.to_owned()
+        call.each_text(|(text, n): (&str, i64), result| {
+            if n > 0 {
+                result.push_str(substring(text, -n, n));
+            }
         })
     })
 }
@@ -191,21 +198,45 @@ fn right(f: Invocation) -> Result<Typed> {
 /// `split_part(text, delimiter, n)`: the `n`th part, or an empty text if there is none.
 fn split_part(f: Invocation) -> Result<Typed> {
     f.kernel(STRING, |call| {
-        call.each(|(text, delimiter, n): (&str, &str, i64)| {
-            if n == 0 {
-                return Err("split_part counts from 1, or back from -1");
-            }
-            let mut parts: Vec<&str> = if delimiter.is_empty() {
-                vec![text]
-            } else {
-                text.split(delimiter).collect()
+        let mut finders = Latest::new();
+        call.each_text(|(text, delimiter, n): (&str, &str, i64), result| {
+            let delimiter = finders.get(delimiter, finder);
+            let skipped = match n {
+                0 => return Err("split_part counts from 1, or back from -1"),
+                1.. => Some(n as usize - 1),
+                _ => parts(text, delimiter)
+                    .count()
+                    .checked_sub(n.unsigned_abs() as usize),
             };
-            if n < 0 {
-                parts.reverse();
-            }
-            let part = parts.get(n.unsigned_abs() as usize - 1);
-            Ok(part.copied().unwrap_or_default().to_owned())
+            let part = skipped.and_then(|skipped| parts(text, delimiter).nth(skipped));
+            result.push_str(part.unwrap_or_default());
+            Ok(())
         })
+    })
+}
+
+/// What searches for `part` in many texts.
+pub(super) fn finder(part: &str) -> Finder<'static> {
+    Finder::new(part).into_owned()
+}
+
+/// The parts of `text` that a `delimiter` separates. An empty one separates nothing.
+#[inline]
+pub(super) fn parts<'a>(text: &'a str, delimiter: &Finder) -> impl Iterator<Item = &'a str> {
+    let mut rest = Some(text);
+    std::iter::from_fn(move || {
+        let text = rest.take()?;
+        let found = match delimiter.needle() {
+            [] => None,
+            // Parts tend to be short, and a plain loop is the quickest to start.
+            &[wanted] => text.bytes().position(|byte| byte == wanted),
+            _ => delimiter.find(text.as_bytes()),
+        };
+        let Some(end) = found else {
+            return Some(text);
+        };
+        rest = Some(&text[end + delimiter.needle().len()..]);
+        Some(&text[..end])
     })
 }
 
@@ -223,12 +254,15 @@ fn trim_one_side(mut f: Invocation) -> Result<Typed> {
 /// `repeat(text, n)`, which is empty for a negative `n`.
 fn repeat(f: Invocation) -> Result<Typed> {
     f.kernel(STRING, |call| {
-        call.each(|(text, n): (&str, i64)| {
+        call.each_text(|(text, n): (&str, i64), result| {
             let copies = n.max(0) as usize;
             if text.len().saturating_mul(copies) > MAX_TEXT_BYTES {
                 return Err(TOO_LONG);
             }
-            Ok(text.repeat(copies))
+            if !text.is_empty() {
+                result.extend(std::iter::repeat_n(text, copies));
+            }
+            Ok(())
         })
     })
 }
@@ -237,12 +271,9 @@ fn repeat(f: Invocation) -> Result<Typed> {
 fn replace(f: Invocation) -> Result<Typed> {
     f.with_defaults(2, [Typed::text("")])
         .kernel(STRING, |call| {
-            call.each(|(text, old, new): (&str, &str, &str)| {
-                if old.is_empty() {
-                    text.to_owned()
-                } else {
-                    text.replace(old, new)
-                }
+            let mut finders = Latest::new();
+            call.each_text(|(text, old, new): (&str, &str, &str), result| {
+                push_joined(result, parts(text, finders.get(old, finder)), new)
             })
         })
 }
@@ -251,12 +282,12 @@ fn replace(f: Invocation) -> Result<Typed> {
 /// `to`, or is dropped if `to` is too short.
 fn translate(f: Invocation) -> Result<Typed> {
     f.kernel(STRING, |call| {
-        call.each(|(text, from, to): (&str, &str, &str)| {
+        call.each_text(|(text, from, to): (&str, &str, &str), result| {
             let translated = |old: char| match from.chars().position(|listed| listed == old) {
                 Some(position) => to.chars().nth(position),
                 None => Some(old),
             };
-            text.chars().filter_map(translated).collect::<String>()
+            result.extend(text.chars().filter_map(translated));
         })
     })
 }
@@ -276,16 +307,18 @@ fn overlay(f: Invocation) -> Result<Typed> {
         });
     }
     f.kernel(STRING, |call| {
-        call.each(|(text, new, start, length): (&str, &str, i64, i64)| {
-            let length = if length < 0 {
-                new.chars().count() as i64
-            } else {
-                length
-            };
-            let before = substring(text, 1, start.saturating_sub(1));
-            let after = substring(text, start.saturating_add(length), i32::MAX.into());
-            [before, new, after].concat()
-        })
+        call.each_text(
+            |(text, new, start, length): (&str, &str, i64, i64), result| {
+                let length = if length < 0 {
+                    new.chars().count() as i64
+                } else {
+                    length
+                };
+                let before = substring(text, 1, start.saturating_sub(1));
+                let after = substring(text, start.saturating_add(length), i32::MAX.into());
+                result.extend([before, new, after]);
+            },
+        )
     })
 }
 
@@ -295,12 +328,13 @@ fn locate(f: Invocation) -> Result<Typed> {
     let mut f = f.with_defaults(2, [int(1)]);
     f.arguments[2] = Typed::coalesce(vec![f.arg(2), int(0)])?;
     f.kernel(Int32, |call| {
+        let mut finders = Latest::new();
         call.each(|(part, text, start): (&str, &str, i64)| {
             if start <= 0 {
                 return 0;
             }
             let rest = substring(text, start, i32::MAX.into());
-            match rest.find(part) {
+            match finders.get(part, finder).find(rest.as_bytes()) {
                 None => 0,
                 Some(_) if part.is_empty() => 1,
                 Some(offset) => rest[..offset].chars().count() as i32 + start as i32,
@@ -344,11 +378,9 @@ fn has_part(f: Invocation) -> Result<Typed> {
 /// `chr(code)`: the character of the code's lowest byte, or an empty text for a negative code.
 fn chr(f: Invocation) -> Result<Typed> {
     f.kernel(STRING, |call| {
-        call.each(|code: i64| {
-            if code < 0 {
-                String::new()
-            } else {
-                char::from(code as u8).to_string()
+        call.each_text(|code: i64, result| {
+            if code >= 0 {
+                result.push(char::from(code as u8));
             }
         })
     })
@@ -373,10 +405,15 @@ fn elt(f: Invocation) -> Result<Typed> {
     f.call("get", [values, index])
 }
 
-/// Casts the one argument to bytes.
-fn on_bytes(f: Invocation) -> Result<Invocation> {
-    let bytes = f.arg(0).cast(&Binary)?;
-    Ok(f.with_arguments([bytes]))
+/// `octet_length` and `bit_length`: the number of a value's bytes, times the `units` in each.
+fn byte_length(f: Invocation, units: i32) -> Result<Typed> {
+    let kernel = Kernel::with(&f.name, Int32, units, |&units, call| {
+        if *call.type_of(0) == Binary {
+            return call.each(|bytes: &[u8]| units * bytes.len() as i32);
+        }
+        call.each(|text: &str| units * text.len() as i32)
+    });
+    Ok(kernel.call(f.arguments))
 }
 
 /// Casts the arguments at these `positions` to text, unless all of them are bytes.
@@ -422,18 +459,18 @@ fn pad(f: Invocation) -> Result<Typed> {
                 })
             });
         }
-        call.each(|(text, width, pad): (&str, i64, &str)| {
-            let kept = substring(text, 1, width);
-            let pad: String = pad
-                .chars()
-                .cycle()
-                .take(padding_length(width, text.chars().count())?)
-                .collect();
-            Ok::<_, &str>(if is_left {
-                pad + kept
+        call.each_text(|(text, width, pad): (&str, i64, &str), result| {
+            let missing = padding_length(width, text.chars().count())?;
+            let kept = if missing == 0 {
+                substring(text, 1, width)
             } else {
-                kept.to_owned() + &pad
-            })
+                text
+            };
+            let (before, after) = if is_left { ("", kept) } else { (kept, "") };
+            result.push_str(before);
+            result.extend(pad.chars().cycle().take(missing));
+            result.push_str(after);
+            Ok::<_, &str>(())
         })
     });
     Ok(kernel.call(f.arguments))
@@ -462,40 +499,58 @@ fn concat(f: Invocation) -> Result<Typed> {
         });
     }
 
-    let parts = f
+    if f.arguments.is_empty() {
+        return Ok(Typed::text(""));
+    }
+    as_texts(f)?.kernel(STRING, |call| {
+        let parts: Vec<_> = (0..call.arguments.len())
+            .map(|position| call.texts(position))
+            .collect();
+        call.text_rows(|row, joined| {
+            for part_in in &parts {
+                joined.push_str(part_in(row)?);
+            }
+            Some(())
+        })
+    })
+}
+
+/// Casts every argument to text.
+fn as_texts(f: Invocation) -> Result<Invocation> {
+    let texts = f
         .arguments
-        .into_iter()
-        .map(|part| Ok(part.cast(&STRING)?.expr))
-        .collect::<Result<Vec<_>>>()?;
-    let joined = parts
-        .into_iter()
-        .reduce(|joined, part| binary_expr(joined, Operator::StringConcat, part));
-    Ok(joined.map_or(Typed::text(""), |joined| Typed::new(joined, STRING)))
+        .iter()
+        .map(|argument| argument.clone().cast(&STRING));
+    let texts: Vec<Typed> = texts.collect::<Result<_>>()?;
+    Ok(f.with_arguments(texts))
 }
 
 /// Up to `length` characters of `text`, from `start` on. A negative `start` counts from the end.
+#[inline]
 fn substring(text: &str, start: i64, length: i64) -> &str {
-    let is_ascii = text.is_ascii();
     let first = if start < 0 {
-        let count = if is_ascii {
-            text.len()
-        } else {
-            text.chars().count()
-        };
-        count as i64 + start
+        text.chars().count() as i64 + start
     } else {
         (start - 1).max(0)
     };
-    let offset = |position: i64| {
-        let position = position.max(0) as usize;
-        if is_ascii {
-            return position.min(text.len());
-        }
-        text.char_indices()
-            .nth(position)
-            .map_or(text.len(), |(offset, _)| offset)
-    };
-    &text[offset(first)..offset(first.saturating_add(length.max(0)))]
+    let end = first.saturating_add(length.max(0)).max(0);
+    let first = first.max(0);
+    let rest = &text[offset_of(text, first as usize)..];
+    &rest[..offset_of(rest, (end - first) as usize)]
+}
+
+/// The byte at which the character at `position` starts, or the length of a text that has fewer.
+#[inline]
+fn offset_of(text: &str, position: usize) -> usize {
+    if position >= text.len() {
+        return text.len();
+    }
+    if text.as_bytes()[..position].is_ascii() {
+        return position;
+    }
+    text.char_indices()
+        .nth(position)
+        .map_or(text.len(), |(offset, _)| offset)
 }
 
 /// Up to `length` bytes, from `start` on. Positions count as they do in [`substring`].
@@ -515,10 +570,8 @@ fn up_to_nth<'a>(text: &'a str, delimiter: &str, n: i64) -> &'a str {
     if n == 0 || delimiter.is_empty() {
         return "";
     }
-    let mut offsets = text
-        .char_indices()
-        .map(|(at, _)| at)
-        .filter(|&at| text[at..].starts_with(delimiter));
+    let starts = memchr::memchr_iter(delimiter.as_bytes()[0], text.as_bytes());
+    let mut offsets = starts.filter(|&at| text[at..].starts_with(delimiter));
     let skipped = n.unsigned_abs() as usize - 1;
     if n > 0 {
         offsets.nth(skipped).map_or(text, |at| &text[..at])

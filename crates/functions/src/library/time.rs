@@ -1,17 +1,23 @@
 //! Functions of dates and timestamps.
 
-use arrow::datatypes::{
-    DataType::{self, *},
-    TimeUnit,
-};
-use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike, Weekday};
-use datafusion_common::ScalarValue;
+use std::str::FromStr;
 
-use super::{Entry, Invocation, date_patterns::Pattern, int};
+use arrow::{
+    array::ArrayRef,
+    datatypes::{
+        DataType::{self, *},
+        TimeUnit,
+    },
+};
+use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Weekday};
+use datafusion_common::{Result as Computed, ScalarValue};
+
+use super::{Entry, Invocation, date_patterns::Pattern, int, latest::Latest};
 use crate::{
     Result,
     semantics::{
-        Arithmetic::*, Kernel, Moment, OUT_OF_RANGE, Typed, Tz, add_months, at_local, interval,
+        Arithmetic::*, Call, Civil, Kernel, Moment, OUT_OF_RANGE, Typed, Tz, WallClock, add_months,
+        at_local, interval,
     },
     types::{DAYS, MICROS, MONTHS, NTZ, STRING, UTC, stored},
 };
@@ -47,10 +53,11 @@ pub(super) const ALL: &[Entry] = &[
         let zone: &str = &f.setting.zone;
         Ok(Typed::text(if zone == UTC { "UTC" } else { zone }))
     }),
-    part!("year", "date", NaiveDate, |day| day.year()),
-    part!("quarter", "date", NaiveDate, |day| day.quarter() as i32),
-    part!("month", "date", NaiveDate, |day| day.month() as i32),
-    part!("day dayofmonth", "date", NaiveDate, |day| day.day() as i32),
+    part!("year", "date", Civil, |date| date.year),
+    part!("quarter", "date", Civil, |date| date.month.div_ceil(3)
+        as i32),
+    part!("month", "date", Civil, |date| date.month as i32),
+    part!("day dayofmonth", "date", Civil, |date| date.day as i32),
     part!("dayofyear", "date", NaiveDate, |day| day.ordinal() as i32),
     part!("dayofweek", "date", NaiveDate, |day| {
         day.weekday().number_from_sunday() as i32
@@ -62,9 +69,9 @@ pub(super) const ALL: &[Entry] = &[
         day.iso_week().week() as i32
     }),
     part!("unix_date", "date", i32, |days| days),
-    part!("hour", "timestamp", Moment, |at| at.hour() as i32),
-    part!("minute", "timestamp", Moment, |at| at.minute() as i32),
-    part!("second", "timestamp", Moment, |at| at.second() as i32),
+    part!("hour", "timestamp", WallClock, |at| at.hour() as i32),
+    part!("minute", "timestamp", WallClock, |at| at.minute() as i32),
+    part!("second", "timestamp", WallClock, |at| at.second() as i32),
     ("dayname", "timestamp", |f| {
         f.call("date_format", [f.arg(0), Typed::text("EEE")])
     }),
@@ -110,13 +117,14 @@ pub(super) const ALL: &[Entry] = &[
     ("timestampdiff", "string, instant, instant", timestamp_diff),
     ("trunc", "date, string", |f| {
         f.kernel(Date32, |call| {
-            call.each(|(day, unit): (NaiveDate, &str)| first_day(day, &unit.to_lowercase()))
+            let mut periods = Latest::new();
+            call.each(|(day, name): (NaiveDate, &str)| {
+                periods.get(name, Period::named).as_ref()?.first_day(day)
+            })
         })
     }),
     ("date_trunc", "string, instant", |f| {
-        f.clone().kernel(f.timestamp(), |call| {
-            call.each(|(unit, at): (&str, Moment)| truncate(at, &unit.to_lowercase()))
-        })
+        f.clone().kernel(f.timestamp(), date_trunc)
     }),
     ("make_date", "int, int, int", |f| {
         f.kernel(Date32, |call| {
@@ -301,7 +309,7 @@ fn timestamp_seconds(f: Invocation) -> Result<Typed> {
 fn date_format(f: Invocation) -> Result<Typed> {
     let pattern = Pattern::new(&f.literal_text(1)?)?;
     let kernel = Kernel::with(&f.name, STRING, pattern, |pattern, call| {
-        call.each(|at: Moment| pattern.format(&at))
+        call.each_text(|at: Moment, text| pattern.write(text, &at))
     });
     Ok(kernel.call(f.arguments))
 }
@@ -322,8 +330,9 @@ fn unix_timestamp(mut f: Invocation) -> Result<Typed> {
 fn from_utc_timestamp(f: Invocation) -> Result<Typed> {
     let result = f.timestamp();
     f.kernel(result, |call| {
+        let mut zones = Latest::new();
         call.each(|(at, name): (Moment, &str)| {
-            name.parse::<Tz>().map(|zone| {
+            zones.get(name, Tz::from_str).clone().map(|zone| {
                 let local = at.with_timezone(&zone).naive_local();
                 local.and_utc().timestamp_micros()
             })
@@ -335,8 +344,11 @@ fn from_utc_timestamp(f: Invocation) -> Result<Typed> {
 fn to_utc_timestamp(f: Invocation) -> Result<Typed> {
     let result = f.timestamp();
     f.kernel(result, |call| {
+        let mut zones = Latest::new();
         call.each(|(at, name): (Moment, &str)| {
-            name.parse::<Tz>()
+            zones
+                .get(name, Tz::from_str)
+                .clone()
                 .map(|zone| at_local(&zone, at.naive_utc()))
         })
     })
@@ -405,9 +417,7 @@ fn extract_seconds(f: Invocation) -> Result<Typed> {
             value.cast(&f.timestamp())?
         };
         let kernel = Kernel::new("micros_of_minute", Int64, |call| {
-            call.each(|at: Moment| {
-                i64::from(at.second() * 1_000_000 + at.timestamp_subsec_micros())
-            })
+            call.each(|shown: WallClock| shown.micros_of_day() % MICROS_PER_MINUTE)
         });
         kernel.call([local])
     };
@@ -474,30 +484,62 @@ fn next_day(day: NaiveDate, name: &str) -> Result<Option<NaiveDate>, String> {
     Ok(day.checked_add_days(Days::new(days_ahead)))
 }
 
-/// The first day of the year, quarter, month or week that holds `day`. `None` for any other `unit`.
-fn first_day(day: NaiveDate, unit: &str) -> Option<NaiveDate> {
-    match unit {
-        "year" | "yyyy" | "yy" => day.with_ordinal(1),
-        "quarter" => NaiveDate::from_ymd_opt(day.year(), day.quarter() * 3 - 2, 1),
-        "month" | "mm" | "mon" => day.with_day(1),
-        "week" => day.week(Weekday::Mon).checked_first_day(),
-        _ => None,
+/// A span of the calendar or of the clock, to whose start a value can be truncated.
+#[derive(Clone, Copy)]
+enum Period {
+    Year,
+    Quarter,
+    Month,
+    Week,
+    Day,
+    /// A part of a day, with its length in microseconds.
+    Shorter(i64),
+}
+
+impl Period {
+    fn named(name: &str) -> Option<Self> {
+        Some(match &*name.to_lowercase() {
+            "year" | "yyyy" | "yy" => Self::Year,
+            "quarter" => Self::Quarter,
+            "month" | "mm" | "mon" => Self::Month,
+            "week" => Self::Week,
+            "day" | "dd" => Self::Day,
+            "hour" => Self::Shorter(MICROS_PER_HOUR),
+            "minute" => Self::Shorter(MICROS_PER_MINUTE),
+            "second" => Self::Shorter(MICROS_PER_SECOND),
+            "millisecond" => Self::Shorter(1000),
+            "microsecond" => Self::Shorter(1),
+            _ => return None,
+        })
+    }
+
+    /// The first day of the period that holds `day`. `None` for a period that is shorter than a week.
+    #[inline]
+    fn first_day(self, day: NaiveDate) -> Option<NaiveDate> {
+        match self {
+            Self::Year => day.with_ordinal(1),
+            Self::Quarter => NaiveDate::from_ymd_opt(day.year(), day.quarter() * 3 - 2, 1),
+            Self::Month => day.with_day(1),
+            Self::Week => day.week(Weekday::Mon).checked_first_day(),
+            Self::Day | Self::Shorter(_) => None,
+        }
     }
 }
 
-/// The start of the `unit` that holds `at`, or `None` for an unknown unit.
-fn truncate(at: Moment, unit: &str) -> Option<Moment> {
-    let since_midnight = (at.time() - NaiveTime::MIN).num_microseconds()?;
-    let length = match unit {
-        "hour" => MICROS_PER_HOUR,
-        "minute" => MICROS_PER_MINUTE,
-        "second" => MICROS_PER_SECOND,
-        "millisecond" => 1000,
-        "microsecond" => 1,
-        "day" | "dd" => return at_local(&at.timezone(), at.date_naive().into()),
-        _ => return at_local(&at.timezone(), first_day(at.date_naive(), unit)?.into()),
-    };
-    at.checked_sub_signed(TimeDelta::microseconds(since_midnight % length))
+/// The kernel of `date_trunc(period, instant)`, which gives a null for an unknown period.
+fn date_trunc(call: &Call) -> Computed<ArrayRef> {
+    let zone = call.zone();
+    let mut periods = Latest::new();
+    call.with_repeated(1)
+        .each(|(name, shown, instant): (&str, WallClock, i64)| {
+            let midnight = match (*periods.get(name, Period::named))? {
+                // This stays on its side of a change of the clocks.
+                Period::Shorter(length) => return Some(instant - shown.micros_of_day() % length),
+                Period::Day => WallClock(shown.0 - shown.micros_of_day()),
+                period => WallClock::midnight(period.first_day(shown.date())?),
+            };
+            midnight.instant_in(&zone)
+        })
 }
 
 /// A number for the month of `day`, which grows by one from each month to the next.

@@ -10,7 +10,7 @@ use arrow::{
     },
     datatypes::{
         DataType::{self, *},
-        Decimal128Type, Int64Type, i256,
+        Decimal128Type, Float64Type, Int64Type, i256,
     },
     error::ArrowError,
 };
@@ -144,6 +144,18 @@ impl Arithmetic {
         }
     }
 
+    /// The result for two integers. `None` on overflow, or for a zero divisor.
+    #[inline]
+    fn checked(self, a: i64, b: i64) -> Option<i64> {
+        match self {
+            Add => a.checked_add(b),
+            Subtract => a.checked_sub(b),
+            Multiply => a.checked_mul(b),
+            Divide | IntegerDivide => a.checked_div(b),
+            Remainder => (b != 0).then(|| a.wrapping_rem(b)),
+        }
+    }
+
     /// DataFusion's operator for `+`, `-` or `*`. It suits only operands that cannot overflow.
     fn operator(self) -> Option<Operator> {
         match self {
@@ -195,6 +207,29 @@ fn as_decimal(operand: Typed, shared: &DataType) -> Result<Typed> {
 
 /// The kernel for two integers or two floats of the same type.
 fn compute_numbers(operation: &Arithmetic, call: &Call) -> Computed<ArrayRef> {
+    // Arrow's kernels stop at the first row that fails, which would be slow where many do.
+    match call.result {
+        Int64 if call.is_try => return call.each(|(a, b): (i64, i64)| operation.checked(a, b)),
+        Int32 if call.is_try => {
+            return call.each(|(a, b): (i32, i32)| {
+                i32::try_from(operation.checked(a.into(), b.into())?).ok()
+            });
+        }
+        // Floats come here only to be divided.
+        Float64 if call.is_try => {
+            return call.each(|(a, b): (f64, f64)| {
+                (b != 0.0).then(|| {
+                    if *operation == Remainder {
+                        a % b
+                    } else {
+                        a / b
+                    }
+                })
+            });
+        }
+        _ => {}
+    }
+
     let kernel = match operation {
         Add => numeric::add,
         Subtract => numeric::sub,
@@ -205,7 +240,7 @@ fn compute_numbers(operation: &Arithmetic, call: &Call) -> Computed<ArrayRef> {
     let outcome = kernel(&*call.datum(0), &*call.datum(1));
 
     // Arrow reports a zero divisor only for integers.
-    if call.result.is_floating() {
+    if call.result.is_floating() && may_hold_zero(&call.arguments[1]) {
         for zero in [0.0, -0.0] {
             let divisors = call.array(1)?;
             let zero = ScalarValue::from(zero).cast_to(&call.result)?.to_scalar()?;
@@ -229,6 +264,13 @@ fn compute_numbers(operation: &Arithmetic, call: &Call) -> Computed<ArrayRef> {
         }
         outcome => Ok(outcome?),
     }
+}
+
+/// False if `floats` are doubles, of which none is zero.
+fn may_hold_zero(floats: &ArrayRef) -> bool {
+    floats
+        .as_primitive_opt::<Float64Type>()
+        .is_none_or(|doubles| doubles.values().contains(&0.0))
 }
 
 /// The kernel for two decimals, each of any scale.
@@ -304,11 +346,25 @@ fn compute_decimals(operation: &Arithmetic, call: &Call) -> Computed<ArrayRef> {
         };
         decimal::fit(digits, scale, &call.result)
     };
+    let narrow_factors = dividend_factor
+        .and_then(i256::to_i128)
+        .zip(divisor_factor.and_then(i256::to_i128));
+    let narrow_quotient = |a: i128, b: i128| {
+        let (dividend_factor, divisor_factor) = narrow_factors?;
+        decimal::narrow_quotient(
+            a.checked_mul(dividend_factor)?,
+            b.checked_mul(divisor_factor)?,
+        )
+    };
     call.each(|(a, b): (i128, i128)| {
         let in_128_bits = match operation {
             Divide | Remainder if b == 0 => return Err(BY_ZERO.to_owned()),
             Add if keeps_scale => a.checked_add(b),
             Subtract if keeps_scale => a.checked_sub(b),
+            Multiply => a
+                .checked_mul(b)
+                .and_then(|product| decimal::fit(product, left_scale + right_scale, &call.result)),
+            Divide => narrow_quotient(a, b),
             _ => None,
         };
         in_128_bits
@@ -316,6 +372,48 @@ fn compute_decimals(operation: &Arithmetic, call: &Call) -> Computed<ArrayRef> {
             .or_else(|| in_256_bits(a, b))
             .ok_or_else(overflow)
     })
+}
+
+/// The kernel for DataFusion's `operator` on decimals of the types `left` and `right`, if its `result`
+/// has room for every value. DataFusion's own checks each step for an overflow.
+pub fn unchecked_decimals(
+    operator: Operator,
+    left: &DataType,
+    right: &DataType,
+    result: &DataType,
+) -> Option<Kernel> {
+    let (Decimal128(..), Decimal128(..), Decimal128(precision, _)) = (left, right, result) else {
+        return None;
+    };
+    let (p1, s1) = decimal::shape(left)?;
+    let (p2, s2) = decimal::shape(right)?;
+    let digits = match operator {
+        Operator::Plus | Operator::Minus => (p1 - s1).max(p2 - s2) + 1 + s1.max(s2),
+        Operator::Multiply => p1 + p2,
+        _ => return None,
+    };
+    if digits > i32::from(*precision) {
+        return None;
+    }
+    let name = operator.to_string();
+    if operator == Operator::Multiply {
+        return Some(Kernel::new(&name, result.clone(), |call| {
+            call.each(|(a, b): (i128, i128)| a.wrapping_mul(b))
+        }));
+    }
+    let sign = if operator == Operator::Minus { -1 } else { 1 };
+    let unit = |scale: i32| decimal::POWERS[(s1.max(s2) - scale) as usize];
+    let factors = [unit(s1), sign * unit(s2)];
+    Some(Kernel::with(
+        &name,
+        result.clone(),
+        factors,
+        |&[left, right], call| {
+            call.each(|(a, b): (i128, i128)| {
+                a.wrapping_mul(left).wrapping_add(b.wrapping_mul(right))
+            })
+        },
+    ))
 }
 
 /// Multiplies two columns of decimals without checks, or gives `None` if a value needs over 64

@@ -13,7 +13,9 @@ use datafusion_common::{Result as Computed, exec_err};
 
 use super::{
     Arithmetic::{self, *},
-    Call, Kernel, Typed, Tz, common_type, intervals, unify,
+    Call, Kernel, Typed, Tz, WallClock, common_type, intervals, retyped,
+    rows::CALENDAR,
+    unify,
 };
 use crate::{
     Result,
@@ -203,10 +205,7 @@ fn date_minus_date(call: &Call) -> Computed<ArrayRef> {
 }
 
 fn timestamp_minus_timestamp(call: &Call) -> Computed<ArrayRef> {
-    call.each(|(a, b): (Moment, Moment)| {
-        let span = a.naive_local() - b.naive_local();
-        span.num_microseconds().ok_or(OUT_OF_RANGE)
-    })
+    call.each(|(a, b): (WallClock, WallClock)| a.0.checked_sub(b.0).ok_or(OUT_OF_RANGE))
 }
 
 fn date_plus_months(call: &Call) -> Computed<ArrayRef> {
@@ -226,13 +225,23 @@ fn date_plus_days(call: &Call) -> Computed<ArrayRef> {
 }
 
 fn timestamp_plus_months(call: &Call) -> Computed<ArrayRef> {
-    call.each(|(at, months): (Moment, i64)| {
-        let local = add_months(at.date_naive(), months)?.and_time(at.time());
-        at_local(&at.timezone(), local).ok_or(OUT_OF_RANGE)
+    let zone = call.zone();
+    call.each(|(shown, months): (WallClock, i64)| {
+        let midnight = WallClock::midnight(add_months(shown.date(), months)?);
+        WallClock(midnight.0 + shown.micros_of_day())
+            .instant_in(&zone)
+            .ok_or(OUT_OF_RANGE)
     })
 }
 
 fn timestamp_plus_micros(call: &Call) -> Computed<ArrayRef> {
+    if call.zone().fixed_micros().is_some() {
+        return call.each(|(at, micros): (i64, i64)| {
+            at.checked_add(micros)
+                .filter(|sum| CALENDAR.contains(sum))
+                .ok_or(OUT_OF_RANGE)
+        });
+    }
     call.each(|(at, micros): (Moment, i64)| add_micros(at, micros).ok_or(OUT_OF_RANGE))
 }
 
@@ -256,6 +265,9 @@ impl Typed {
         }
         let kernel = Kernel::new("count_of", Int64, |call| {
             let spans = call.array(0)?;
+            if *spans.data_type() == MICROS {
+                return retyped(&spans, &Int64);
+            }
             call.rows(|row| {
                 spans
                     .is_valid(row)

@@ -13,13 +13,13 @@ use arrow::{
         Decimal128Type, TimeUnit, i256,
     },
 };
-use chrono::{NaiveDate, NaiveTime, Timelike};
+use chrono::{NaiveDate, Timelike};
 use datafusion_common::{Result as Computed, ScalarValue, exec_err};
 use datafusion_expr::Expr;
 
 use super::{
-    Call, Kernel, Moment, Typed, at_local, calendar::SECOND, children, decimal, intervals, parse,
-    render_as, structs,
+    Call, Kernel, Moment, Typed, WallClock, at_local, calendar::SECOND, children, decimal,
+    intervals, parse, render::render_each, render_as, structs,
 };
 use crate::{
     Error, IntervalField, Result,
@@ -196,19 +196,12 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
         }
     };
 
+    let from_micros = |micros: i64| micros.checked_mul(if has_nanos { 1000 } else { 1 });
+
     match (from, to) {
         (Null, _) => Ok(new_null_array(&call.result, rows)),
 
-        // Arrow is quicker, but it knows fewer years.
-        (Date32, &STRING)
-            if let Ok(texts) = cast(values, to)
-                && texts.null_count() == values.null_count() =>
-        {
-            Ok(texts)
-        }
-        (Boolean | Decimal128(..), &STRING) => Ok(cast(values, to)?),
-        (_, &STRING) if !from.is_integer() => call.rows(|row| render_as(values, from, row)),
-
+        (_, &STRING) => render_each(&call, from),
         _ if let Some(range) = IntervalRange::of(to) => to_intervals(values, range),
         _ if let Some(range) = IntervalRange::of(from) => {
             finish(in_last_field(values, range, to.is_decimal()))
@@ -246,23 +239,21 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
             to_ticks(at_local(&zone, local)?)
         }),
 
-        // The shortest digits that give the same double are the ones that it was written with.
         (Float32, Decimal128(..)) => through(&Float64),
-        (Float64, Decimal128(..)) => call.each(|value: f64| {
-            decimal::parse(&format!("{value:e}"))
-                .and_then(|(digits, scale)| decimal::fit(digits, scale, to))
-        }),
+        (Float64, Decimal128(..)) => call.each(|value: f64| decimal::from_double(value, to)),
         (Decimal128(_, scale), Decimal128(..)) => {
-            call.each(|digits: i128| decimal::fit(i256::from_i128(digits), (*scale).into(), to))
+            call.each(|digits: i128| decimal::fit(digits, (*scale).into(), to))
         }
-
         (Date32, Timestamp(..)) => {
-            call.each(|day: NaiveDate| to_ticks(at_local(&zone, day.and_time(NaiveTime::MIN))?))
+            call.each(|day: NaiveDate| from_micros(WallClock::midnight(day).instant_in(&zone)?))
         }
-        (Timestamp(..), Date32) => call.each(|at: Moment| at.date_naive()),
+        (Timestamp(..), Date32) => call.each(WallClock::days),
         (Timestamp(_, Some(_)), Timestamp(_, Some(_))) => call.each(to_ticks),
-        (Timestamp(..), Timestamp(..)) => {
+        (Timestamp(TimeUnit::Nanosecond, _), Timestamp(TimeUnit::Nanosecond, _)) => {
             call.each(|at: Moment| to_ticks(at_local(&zone, at.naive_local())?))
+        }
+        (Timestamp(..), Timestamp(..)) => {
+            call.each(|shown: WallClock| from_micros(shown.instant_in(&zone)?))
         }
         (Timestamp(..), _) if to.is_integer() => {
             finish(call_giving(&Int64).each(|at: Moment| at.timestamp())?)
@@ -280,7 +271,8 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
                 / decimal::power((*scale).into())?;
             i64::try_from(micros.to_i128()?).ok()
         }),
-        (_, Timestamp(..)) => through(&Decimal128(20, 0)),
+        (Int64, Timestamp(..)) => call.each(|seconds: i64| seconds.checked_mul(SECOND)),
+        (_, Timestamp(..)) => through(&Int64),
 
         (List(old), List(new)) if let List(field) = call.result.clone() => {
             let (_, offsets, items, nulls) = values.as_list::<i32>().clone().into_parts();
@@ -365,5 +357,8 @@ fn truncated(value: f64) -> Option<i64> {
 
 /// Removes spaces and the control characters below them from both ends.
 fn trim(text: &str) -> &str {
-    text.trim_matches(|character| character <= ' ')
+    match text.as_bytes() {
+        [first, .., last] if *first > b' ' && *last > b' ' => text,
+        _ => text.trim_matches(|character| character <= ' '),
+    }
 }

@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, BooleanArray, new_null_array},
-    compute::nullif,
+    array::{Array, ArrayRef, BooleanArray, UInt32Array, new_null_array},
+    buffer::NullBuffer,
+    compute::{nullif, take},
     datatypes::{DataType, FieldRef},
-    row::{OwnedRow, RowConverter, SortField},
+    row::{RowConverter, SortField},
 };
 use datafusion_common::{Result, ScalarValue};
 use datafusion_expr::{
@@ -16,7 +17,7 @@ use datafusion_expr::{
     utils::AggregateOrderSensitivity,
 };
 
-use super::{normalised, sum::valid_rows};
+use super::{Prefixes, normalised, sum::valid_rows};
 
 /// The aggregate `max` of arrays or structs if `is_max`, and otherwise their `min`.
 pub fn nested_extreme(is_max: bool) -> Arc<AggregateUDF> {
@@ -31,13 +32,16 @@ struct Extreme {
     signature: Signature,
 }
 
-/// The least or greatest value of each group so far, as bytes that compare as the value does.
+/// The least or greatest value of each group so far.
 #[derive(Debug)]
 struct Best {
     is_max: bool,
     result: DataType,
     converter: RowConverter,
-    values: Vec<Option<OwnedRow>>,
+    /// Each value as bytes that compare as it does. They are empty for a group that has had none.
+    values: Vec<Vec<u8>>,
+    /// The [prefix](Prefixes) of each value, inverted for a `min` so that a greater one is better.
+    prefixes: Vec<u64>,
     /// The size of all the encoded `values`.
     bytes: usize,
 }
@@ -50,6 +54,7 @@ impl Extreme {
             converter: RowConverter::new(vec![SortField::new(result.clone())])?,
             result,
             values: Vec::new(),
+            prefixes: Vec::new(),
             bytes: 0,
         }))
     }
@@ -99,20 +104,43 @@ impl AggregateUDFImpl for Extreme {
     }
 }
 
-fn encoded_size(value: &Option<OwnedRow>) -> usize {
-    value.as_ref().map_or(0, |value| value.as_ref().len())
-}
-
 impl Best {
-    /// Makes an array of encoded values, with a null for each `None`.
-    fn decode(&self, values: &[Option<OwnedRow>]) -> Result<ArrayRef> {
+    /// Makes an array of encoded values, with a null for each empty one.
+    fn decode(&self, values: &[Vec<u8>]) -> Result<ArrayRef> {
         let null = self
             .converter
             .convert_columns(&[new_null_array(&self.result, 1)])?;
-        let rows = values
-            .iter()
-            .map(|value| value.as_ref().map_or(null.row(0), OwnedRow::row));
+        let parser = self.converter.parser();
+        let rows = values.iter().map(|value| {
+            if value.is_empty() {
+                null.row(0)
+            } else {
+                parser.parse(value)
+            }
+        });
         Ok(self.converter.convert_rows(rows)?.remove(0))
+    }
+
+    /// Notes the prefixes of the `valid` rows, and gives those rows that no other beats by its prefix
+    /// alone. Only they need to be encoded.
+    fn contenders(
+        &mut self,
+        values: &ArrayRef,
+        groups: &[usize],
+        valid: Option<NullBuffer>,
+    ) -> Vec<u32> {
+        let inversion = if self.is_max { 0 } else { u64::MAX };
+        let words = Prefixes::of(values).words;
+        let mut rows = Vec::new();
+        for (row, (&word, &group)) in words.iter().zip(groups).enumerate() {
+            let best = &mut self.prefixes[group];
+            if word ^ inversion >= *best && valid.as_ref().is_none_or(|valid| valid.is_valid(row)) {
+                *best = word ^ inversion;
+                rows.push(row as u32);
+            }
+        }
+        rows.retain(|&row| words[row as usize] ^ inversion == self.prefixes[groups[row as usize]]);
+        rows
     }
 }
 
@@ -124,22 +152,25 @@ impl GroupsAccumulator for Best {
         filter: Option<&BooleanArray>,
         count: usize,
     ) -> Result<()> {
-        self.values.resize(count, None);
-        let rows = self.converter.convert_columns(&[normalised(&values[0])])?;
-        let valid = valid_rows(&values[0], filter);
-        for (position, row) in rows.iter().enumerate() {
-            if valid.as_ref().is_some_and(|valid| valid.is_null(position)) {
-                continue;
-            }
-            let best = &mut self.values[groups[position]];
-            let is_better = match best {
-                None => true,
-                Some(best) if self.is_max => row > best.row(),
-                Some(best) => row < best.row(),
+        self.values.resize(count, Vec::new());
+        self.prefixes.resize(count, 0);
+        let values = normalised(&values[0]);
+        let contenders =
+            UInt32Array::from(self.contenders(&values, groups, valid_rows(&values, filter)));
+        let encoded = self
+            .converter
+            .convert_columns(&[take(&values, &contenders, None)?])?;
+        for (&row, value) in contenders.values().iter().zip(&encoded) {
+            let best = &mut self.values[groups[row as usize]];
+            let value = value.data();
+            let is_better = if self.is_max {
+                value > &best[..]
+            } else {
+                value < &best[..]
             };
-            if is_better {
-                self.bytes = self.bytes + row.as_ref().len() - encoded_size(best);
-                *best = Some(row.owned());
+            if is_better || best.is_empty() {
+                self.bytes = self.bytes + value.len() - best.len();
+                value.clone_into(best);
             }
         }
         Ok(())
@@ -163,7 +194,8 @@ impl GroupsAccumulator for Best {
 
     fn evaluate(&mut self, emit: EmitTo) -> Result<ArrayRef> {
         let values = emit.take_needed(&mut self.values);
-        self.bytes -= values.iter().map(encoded_size).sum::<usize>();
+        emit.take_needed(&mut self.prefixes);
+        self.bytes -= values.iter().map(Vec::len).sum::<usize>();
         self.decode(&values)
     }
 
@@ -172,7 +204,7 @@ impl GroupsAccumulator for Best {
     }
 
     fn size(&self) -> usize {
-        self.bytes + self.values.capacity() * size_of::<Option<OwnedRow>>()
+        self.bytes + self.values.capacity() * (size_of::<Vec<u8>>() + size_of::<u64>())
     }
 }
 
@@ -187,7 +219,7 @@ impl Accumulator for Best {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        self.values.resize(1, None);
+        self.values.resize(1, Vec::new());
         ScalarValue::try_from_array(&self.decode(&self.values)?, 0)
     }
 

@@ -11,7 +11,7 @@ use std::{
 };
 
 use arrow::{
-    array::{Array, ArrayRef, Datum, Scalar, UInt32Array, new_null_array},
+    array::{Array, ArrayRef, AsArray, Datum, ListArray, Scalar, UInt32Array, new_null_array},
     compute::{concat, take},
     datatypes::DataType,
 };
@@ -96,11 +96,7 @@ impl Kernel {
     /// A kernel whose `run` is given `state` with each batch. If `name` starts with `try_`, a row
     /// that fails gives a null.
     pub fn with<S: Record>(name: &str, result: DataType, state: S, run: Run<S>) -> Self {
-        // The name of a function that a program registers ends in a number.
-        let is_registered = name
-            .rsplit_once('#')
-            .is_some_and(|(_, end)| end.parse::<u64>().is_ok());
-        let is_try = name.starts_with("try_") && !is_registered;
+        let is_try = name.starts_with("try_") && !is_registered(name);
         let traits = Traits {
             name: name.to_owned(),
             parameters: Vec::new(),
@@ -135,6 +131,16 @@ impl Kernel {
     /// A copy for one attempt at `partition`, which numbers its rows from that partition's start.
     pub fn for_partition(&self, partition: usize) -> Self {
         Self::assemble(self.traits.clone(), self.body.clone(), partition)
+    }
+
+    /// Whether a program has registered the function.
+    pub fn is_registered(&self) -> bool {
+        is_registered(&self.traits.name)
+    }
+
+    /// The stored type of the kernel's values.
+    pub fn result(&self) -> DataType {
+        stored(&self.traits.result)
     }
 
     /// The operator that the kernel computes, if it is arithmetic that fails on overflow.
@@ -180,6 +186,12 @@ impl Kernel {
     }
 }
 
+/// The name of a function that a program registers ends in a number.
+fn is_registered(name: &str) -> bool {
+    name.rsplit_once('#')
+        .is_some_and(|(_, end)| end.parse::<u64>().is_ok())
+}
+
 impl Call {
     /// An argument, with a value for every row.
     pub fn array(&self, position: usize) -> Result<ArrayRef> {
@@ -189,6 +201,11 @@ impl Call {
         } else {
             take(values, &UInt32Array::from(vec![0; self.rows]), None)?
         })
+    }
+
+    /// An argument that is an array in SQL, with a list for every row.
+    pub fn lists_in(&self, position: usize) -> Result<ListArray> {
+        Ok(self.array(position)?.as_list().clone())
     }
 
     /// All the arguments, each with a value for every row.
@@ -210,6 +227,17 @@ impl Call {
 
     pub fn type_of(&self, position: usize) -> &DataType {
         self.arguments[position].data_type()
+    }
+
+    /// This call with one of its arguments once more at the end, so that it can be read in two ways.
+    pub fn with_repeated(&self, position: usize) -> Self {
+        let mut arguments = self.arguments.clone();
+        arguments.push(arguments[position].clone());
+        Self {
+            arguments,
+            result: self.result.clone(),
+            ..*self
+        }
     }
 
     /// The arguments for `length` rows from `start` on.

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, ListArray, StructArray},
+    array::{Array, ArrayRef, AsArray, ListArray, StructArray, UInt32Array},
     buffer::{NullBuffer, OffsetBuffer},
-    compute::{is_null, nullif},
+    compute::{is_null, nullif, take},
     datatypes::{DataType, FieldRef},
     error::ArrowError,
 };
@@ -31,6 +31,35 @@ pub fn list(
     let nulls = (nulls.null_count() > 0).then_some(nulls);
     let offsets = OffsetBuffer::from_lengths(lengths.map(Option::unwrap_or_default));
     ListArray::new(field.clone(), offsets, items, nulls)
+}
+
+/// `lists` with no other items than their own: none before the first list or after the last, and none
+/// under a null.
+pub fn compacted(lists: &ArrayRef) -> Result<ListArray, ArrowError> {
+    let (field, offsets, items, nulls) = lists.as_list::<i32>().clone().into_parts();
+    let hides_items = |(row, length): (usize, usize)| length > 0 && lists.is_null(row);
+    if lists.null_count() > 0 && offsets.lengths().enumerate().any(hides_items) {
+        let range_of = |row: usize| {
+            let start = offsets[row] as u32;
+            start..if lists.is_null(row) {
+                start
+            } else {
+                offsets[row + 1] as u32
+            }
+        };
+        let positions: Vec<u32> = (0..lists.len()).flat_map(range_of).collect();
+        let items = take(&items, &UInt32Array::from(positions), None)?;
+        let lengths = (0..lists.len()).map(|row| range_of(row).len());
+        return ListArray::try_new(field, OffsetBuffer::from_lengths(lengths), items, nulls);
+    }
+    let first = offsets[0] as usize;
+    let items = items.slice(first, offsets[lists.len()] as usize - first);
+    let offsets = if first == 0 {
+        offsets
+    } else {
+        OffsetBuffer::from_lengths(offsets.lengths())
+    };
+    ListArray::try_new(field, offsets, items, nulls)
 }
 
 /// An array of `rows` structs, with one of `children` for each field.

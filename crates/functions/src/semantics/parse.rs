@@ -7,11 +7,11 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use super::Tz;
 
 pub(super) fn boolean(text: &str) -> Option<bool> {
-    match &*text.to_lowercase() {
-        "t" | "true" | "y" | "yes" | "1" => Some(true),
-        "f" | "false" | "n" | "no" | "0" => Some(false),
-        _ => None,
+    let is_among = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if is_among(["true", "t", "yes", "y", "1"]) {
+        return Some(true);
     }
+    is_among(["false", "f", "no", "n", "0"]).then_some(false)
 }
 
 /// Reads a float, which may end in one of Java's suffixes, as `1.5d` does.
@@ -28,6 +28,9 @@ pub(super) fn double<F: FromStr>(text: &str) -> Option<F> {
 
 /// Reads `2024`, `2024-3` or `2024-03-05`. After a full date, anything may follow a space or a `T`.
 pub(super) fn date(text: &str) -> Option<NaiveDate> {
+    if let Some(day) = usual_date(text.as_bytes()) {
+        return Some(day);
+    }
     let (date, has_time) = match text.split_once([' ', 'T']) {
         Some((date, _)) => (date, true),
         None => (text, false),
@@ -50,6 +53,9 @@ pub(super) fn timestamp(
     text: &str,
     session_zone: Option<Tz>,
 ) -> Option<(NaiveDateTime, Option<Tz>)> {
+    if let Some(local) = usual_timestamp(text.as_bytes()) {
+        return Some((local, None));
+    }
     let after_digits = text.trim_start_matches(|character: char| character.is_ascii_digit());
     let has_date = !text.starts_with('T') && !after_digits.starts_with(':');
     let rest = if has_date {
@@ -100,7 +106,12 @@ pub(super) fn time(text: &str) -> Option<NaiveTime> {
     }
 
     // The fraction is padded or cut to nine digits.
-    let nanos = number(&format!("{fraction:0<9.9}"), 9, 9)?;
+    let kept = fraction.get(..fraction.len().min(9))?;
+    let nanos = if kept.is_empty() {
+        0
+    } else {
+        number(kept, 1, 9)? * 10_u32.pow(9 - kept.len() as u32)
+    };
     NaiveTime::from_hms_nano_opt(hour, minute, second, nanos)
 }
 
@@ -118,4 +129,35 @@ fn number(digits: &str, min_digits: usize, max_digits: usize) -> Option<u32> {
         return None;
     }
     digits.parse().ok()
+}
+
+/// Reads exactly `yyyy-MM-dd`, which needs no search for its parts.
+#[inline]
+fn usual_date(text: &[u8]) -> Option<NaiveDate> {
+    let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else {
+        return None;
+    };
+    NaiveDate::from_ymd_opt(
+        digits([y1, y2, y3, y4])? as i32,
+        digits([m1, m2])?,
+        digits([d1, d2])?,
+    )
+}
+
+/// Reads exactly `yyyy-MM-dd HH:mm:ss`, with a space or a `T`.
+#[inline]
+fn usual_timestamp(text: &[u8]) -> Option<NaiveDateTime> {
+    let (date, &[b' ' | b'T', h1, h2, b':', m1, m2, b':', s1, s2]) = text.split_at_checked(10)?
+    else {
+        return None;
+    };
+    usual_date(date)?.and_hms_opt(digits([h1, h2])?, digits([m1, m2])?, digits([s1, s2])?)
+}
+
+#[inline]
+fn digits<const COUNT: usize>(bytes: [u8; COUNT]) -> Option<u32> {
+    bytes.iter().try_fold(0, |number, &byte| {
+        byte.is_ascii_digit()
+            .then(|| number * 10 + u32::from(byte - b'0'))
+    })
 }

@@ -1,20 +1,52 @@
 //! Values as `CAST(… AS STRING)` spells them.
 
-use std::fmt::LowerExp;
+use std::fmt::{LowerExp, Write};
 
 use arrow::{
-    array::{Array, AsArray},
+    array::{Array, ArrayRef, AsArray},
+    compute::cast,
     datatypes::*,
     util::display::array_value_to_string,
 };
-use chrono::{Datelike, NaiveDate, NaiveTime};
+use chrono::{NaiveTime, Timelike};
+use datafusion_common::Result;
 
 use super::{
+    Call,
     calendar::DAY,
-    intervals,
-    rows::{CALENDAR, clock},
+    civil::{CYCLE_DAYS, Civil},
+    decimal, intervals, push_padded,
+    rows::{CALENDAR, clock, raw_values},
 };
 use crate::types::{IntervalRange, map_parts};
+
+/// Spells each value of the only argument of `call`, which is of a `declared` type.
+pub(super) fn render_each(call: &Call, declared: &DataType) -> Result<ArrayRef> {
+    let values = &call.arguments[0];
+    match declared {
+        DataType::Boolean => {
+            call.each_text(|flag: bool, text| text.push_str(if flag { "true" } else { "false" }))
+        }
+        DataType::Float64 => call.each_text(|value: f64, text| write_double(text, value)),
+        DataType::Date32 => call.each_text(|days: i32, text| write_date(text, days)),
+        DataType::Decimal128(_, scale) => {
+            call.each_text(|digits: i128, text| decimal::write(text, digits, (*scale).into()))
+        }
+        DataType::Timestamp(..) => {
+            let write = timestamp_writer(declared);
+            call.each_text(|count: i64, text| write(text, count))
+        }
+        _ if declared.is_signed_integer() => {
+            let integers = raw_values::<i64>(&cast(values, &DataType::Int64)?);
+            call.text_rows(|row, text| {
+                values
+                    .is_valid(row)
+                    .then(|| text.push_str(itoa::Buffer::new().format(integers[row])))
+            })
+        }
+        _ => call.rows(|row| render_as(values, declared, row)),
+    }
+}
 
 /// Spells the value at `row`. `None` for a null.
 pub fn render(values: &dyn Array, row: usize) -> Option<String> {
@@ -32,11 +64,15 @@ pub fn render_as(values: &dyn Array, declared: &DataType, row: usize) -> Option<
         DataType::Binary => String::from_utf8_lossy(values.as_binary::<i32>().value(row)).into(),
         DataType::Time64(TimeUnit::Nanosecond) => {
             let times = values.as_primitive::<Time64NanosecondType>();
-            spell_time(times.value_as_time(row)?)
+            let time = times.value_as_time(row)?;
+            spelled(|text| write_time(text, time))
         }
-        DataType::Date32 => spell_date(values.as_primitive::<Date32Type>().value(row)),
+        DataType::Date32 => {
+            spelled(|text| write_date(text, values.as_primitive::<Date32Type>().value(row)))
+        }
         DataType::Timestamp(..) => {
-            spell_timestamp(values.to_data().buffer::<i64>(0)[row], declared)
+            let count = values.to_data().buffer::<i64>(0)[row];
+            spelled(|text| timestamp_writer(declared)(text, count))
         }
         _ if let Some(range) = IntervalRange::of(declared)
             && let Some(count) = intervals::count_at(values, row) =>
@@ -76,61 +112,77 @@ fn comma_separated(texts: impl Iterator<Item = String>) -> String {
     texts.collect::<Vec<_>>().join(", ")
 }
 
-/// The calendar repeats itself after 400 years, which have this many days. That gives the dates
-/// that `chrono` lacks.
-const CYCLE_DAYS: i64 = 146_097;
-
-fn spell_date(days: i32) -> String {
-    let cycles = i64::from(days) / CYCLE_DAYS;
-    let day = NaiveDate::from_epoch_days(days % CYCLE_DAYS as i32)
-        .expect("it is within 400 years of 1970");
-    spell_day(day, cycles)
+fn write_date(text: &mut String, days: i32) {
+    let Civil { year, month, day } = Civil::of(days);
+    match year {
+        ..0 => text.push('-'),
+        10_000.. => text.push('+'),
+        _ => {}
+    }
+    push_padded(text, year.unsigned_abs().into(), 4);
+    text.push('-');
+    push_padded(text, month.into(), 2);
+    text.push('-');
+    push_padded(text, day.into(), 2);
 }
 
-fn spell_timestamp(count: i64, timestamps: &DataType) -> String {
-    let is_far = matches!(timestamps, DataType::Timestamp(TimeUnit::Microsecond, _))
-        && !CALENDAR.contains(&count);
-    let cycles = if is_far { 100 * count.signum() } else { 0 };
-    let moment = clock(timestamps)(count - cycles * CYCLE_DAYS * DAY);
-    format!(
-        "{} {}",
-        spell_day(moment.date_naive(), cycles),
-        spell_time(moment.time())
-    )
+/// A function that appends a timestamp of this type to a text, given its number.
+fn timestamp_writer(timestamps: &DataType) -> impl Fn(&mut String, i64) + use<> {
+    let is_in_micros = matches!(timestamps, DataType::Timestamp(TimeUnit::Microsecond, _));
+    let to_moment = clock(timestamps);
+    move |text, count| {
+        // An instant that `chrono` lacks is moved by whole cycles of the calendar, and its date moved back.
+        let is_far = is_in_micros && !CALENDAR.contains(&count);
+        let cycles = if is_far { 100 * count.signum() } else { 0 };
+        let local = to_moment(count - cycles * CYCLE_DAYS * DAY).naive_local();
+        write_date(
+            text,
+            local.date().to_epoch_days() + (cycles * CYCLE_DAYS) as i32,
+        );
+        text.push(' ');
+        write_time(text, local.time());
+    }
 }
 
-fn spell_time(time: NaiveTime) -> String {
-    time.format("%H:%M:%S%.9f")
-        .to_string()
-        .trim_end_matches('0')
-        .trim_end_matches('.')
-        .to_owned()
-}
-
-/// Spells the day that lies so many `cycles` of 400 years after `day`.
-fn spell_day(day: NaiveDate, cycles: i64) -> String {
-    match i64::from(day.year()) + 400 * cycles {
-        year @ 0..=9999 => format!("{year:04}-{:02}-{:02}", day.month(), day.day()),
-        year => format!("{year:+05}-{:02}-{:02}", day.month(), day.day()),
+/// Appends a time of day, with as many digits of its fraction of a second as it needs.
+fn write_time(text: &mut String, time: NaiveTime) {
+    push_padded(text, time.hour().into(), 2);
+    text.push(':');
+    push_padded(text, time.minute().into(), 2);
+    text.push(':');
+    push_padded(text, time.second().into(), 2);
+    if time.nanosecond() > 0 {
+        text.push('.');
+        push_padded(text, time.nanosecond().into(), 9);
+        text.truncate(text.trim_end_matches('0').len());
     }
 }
 
 /// Spells a float as Java does: `1.0`, `1.0E7`, `Infinity`.
-pub fn spell_double<F: Copy + Into<f64> + LowerExp + ToString>(value: F) -> String {
-    let wide = value.into();
-    let with_point = |digits: &str| {
-        if digits.contains('.') {
-            digits.to_owned()
-        } else {
-            format!("{digits}.0")
-        }
-    };
-    match format!("{value:e}").split_once('e') {
-        None if wide.is_nan() => "NaN".into(),
-        None => format!("{}Infinity", if wide < 0.0 { "-" } else { "" }),
-        Some(_) if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) => {
-            with_point(&value.to_string())
-        }
-        Some((digits, exponent)) => format!("{}E{exponent}", with_point(digits)),
+pub fn spell_double<F: Copy + Into<f64> + LowerExp + zmij::Float>(value: F) -> String {
+    spelled(|text| write_double(text, value))
+}
+
+fn write_double<F: Copy + Into<f64> + LowerExp + zmij::Float>(text: &mut String, value: F) {
+    let wide: f64 = value.into();
+    if wide.is_nan() {
+        text.push_str("NaN");
+    } else if wide.is_infinite() {
+        text.push_str(if wide < 0.0 { "-Infinity" } else { "Infinity" });
+    } else if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
+        text.push_str(zmij::Buffer::new().format_finite(value));
+    } else {
+        let scientific = format!("{value:e}");
+        let (digits, exponent) = scientific.split_once('e').expect("it has an exponent");
+        let point = if digits.contains('.') { "" } else { ".0" };
+        // A `String` takes whatever is written to it.
+        let _ = write!(text, "{digits}{point}E{exponent}");
     }
+}
+
+/// What `write` appends to an empty text.
+fn spelled(write: impl FnOnce(&mut String)) -> String {
+    let mut text = String::new();
+    write(&mut text);
+    text
 }

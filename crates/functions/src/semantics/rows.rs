@@ -6,15 +6,15 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use arrow::{
-    array::*,
-    buffer::{NullBuffer, ScalarBuffer},
-    datatypes::{ArrowNativeType, DataType, Date32Type, TimeUnit},
+    array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, ListArray, make_array},
+    buffer::{NullBuffer, OffsetBuffer, ScalarBuffer},
+    datatypes::{ArrowNativeType, DataType, TimeUnit},
 };
 use chrono::{DateTime, NaiveDate, Utc};
 use datafusion_common::{DataFusionError, Result, exec_err};
 
-use super::{Call, Moment, Tz, calendar::DAY};
-use crate::types::{UTC, array_of};
+use super::{Call, Civil, Moment, Outcome, Texts, Tz, WallClock, calendar::DAY, outcomes::Value};
+use crate::types::UTC;
 
 /// A Rust type as which the values of a column can be read. A number is read from any column that
 /// is stored as that number.
@@ -37,26 +37,132 @@ pub trait Arguments<'a>: Sized {
     fn check(call: &Call) -> Result<()>;
 }
 
-/// What a function gives for one row: a value, a null or a failure.
-pub trait Outcome {
-    type Value: Value;
-
-    /// The value, `None` for a null, or the message of a failure.
-    fn get(self) -> Result<Option<Self::Value>, String>;
-}
-
-/// A Rust type whose values make an array. The array can be given any type that is stored alike.
-pub trait Value: Sized {
-    fn collect(values: Vec<Option<Self>>) -> ArrayRef;
-}
-
 impl Call {
     /// The array of what `compute` gives for each row's arguments, with a null where one of them is
     /// null.
-    pub fn each<'a, A: Arguments<'a>, O: Outcome>(
+    pub fn each<'a, A: Arguments<'a>, O: Outcome<Value: Value>>(
         &'a self,
         mut compute: impl FnMut(A) -> O,
     ) -> Result<ArrayRef> {
+        let arguments = self.reader()?;
+        self.rows(|row| arguments(row).map(&mut compute))
+    }
+
+    /// Does what [`Self::each`] does, for a function that appends its result to an empty text.
+    pub fn each_text<'a, A: Arguments<'a>, O: Outcome<Value = ()>>(
+        &'a self,
+        mut write: impl FnMut(A, &mut String) -> O,
+    ) -> Result<ArrayRef> {
+        let arguments = self.reader()?;
+        self.text_rows(|row, text| Some(write(arguments(row)?, text)))
+    }
+
+    /// Does what [`Self::each`] does, for a function that gives an array of texts by pushing its
+    /// items.
+    pub fn each_list_of_texts<'a, A: Arguments<'a>, O: Outcome<Value = ()>>(
+        &'a self,
+        mut push_items: impl FnMut(A, &mut Texts) -> O,
+    ) -> Result<ArrayRef> {
+        let arguments = self.reader()?;
+        let mut items = Texts::with_capacity(self.rows);
+        let mut lengths = Vec::with_capacity(self.rows);
+        let nulls = self.for_each_row(|row| {
+            let start = items.len();
+            let outcome = arguments(row)
+                .map(|arguments| push_items(arguments, &mut items))
+                .get();
+            if outcome != Ok(Some(())) {
+                items.truncate(start);
+            }
+            lengths.push(items.len() - start);
+            outcome
+        })?;
+        Ok(self.lists(
+            OffsetBuffer::from_lengths(lengths),
+            Arc::new(items.finish(None)),
+            nulls,
+        ))
+    }
+
+    /// The array of what `compute` gives for each row's position, whether or not an argument is
+    /// null.
+    pub fn rows<O: Outcome<Value: Value>>(
+        &self,
+        mut compute: impl FnMut(usize) -> O,
+    ) -> Result<ArrayRef> {
+        let mut builder = O::Value::builder(self.rows);
+        let nulls = self.for_each_row(|row| {
+            let (value, outcome) = match compute(row).get() {
+                Ok(Some(value)) => (Some(value), Ok(Some(()))),
+                Ok(None) => (None, Ok(None)),
+                Err(why) => (None, Err(why)),
+            };
+            O::Value::push(&mut builder, value);
+            outcome
+        })?;
+        retyped(&O::Value::finish(builder, nulls), &self.result)
+    }
+
+    /// Does what [`Self::rows`] does, for a function that appends its result to an empty text.
+    pub fn text_rows<O: Outcome<Value = ()>>(
+        &self,
+        mut write: impl FnMut(usize, &mut String) -> O,
+    ) -> Result<ArrayRef> {
+        let mut texts = Texts::with_capacity(self.rows);
+        let nulls = self.for_each_row(|row| texts.push_with(|text| write(row, text).get()))?;
+        Ok(Arc::new(texts.finish(nulls)))
+    }
+
+    /// Calls `compute` with each row's position, and tells for which rows it has given a null.
+    #[inline]
+    pub fn for_each_row(
+        &self,
+        mut compute: impl FnMut(usize) -> Result<Option<()>, String>,
+    ) -> Result<Option<NullBuffer>> {
+        let mut is_valid = BooleanBufferBuilder::new(self.rows);
+        is_valid.append_n(self.rows, true);
+        for row in 0..self.rows {
+            match compute(row) {
+                Ok(Some(())) => {}
+                Err(why) if !self.is_try => return Err(DataFusionError::Execution(why)),
+                _ => is_valid.set_bit(row, false),
+            }
+        }
+        let nulls = NullBuffer::new(is_valid.finish());
+        Ok((nulls.null_count() > 0).then_some(nulls))
+    }
+
+    /// Lists of the result's type.
+    pub fn lists(
+        &self,
+        offsets: OffsetBuffer<i32>,
+        items: ArrayRef,
+        nulls: Option<NullBuffer>,
+    ) -> ArrayRef {
+        let DataType::List(field) = &self.result else {
+            unreachable!("the function gives lists")
+        };
+        Arc::new(ListArray::new(field.clone(), offsets, items, nulls))
+    }
+
+    /// A function that gives the text of one argument in a row, unless that is null.
+    pub fn texts<'a>(&'a self, position: usize) -> impl Fn(usize) -> Option<&'a str> + use<'a> {
+        let texts = self.arguments[position].as_string_view();
+        let stride = usize::from(texts.len() > 1);
+        move |row| {
+            texts
+                .is_valid(row * stride)
+                .then(|| texts.value(row * stride))
+        }
+    }
+
+    /// The time zone of the result's type, or UTC if it has none.
+    pub fn zone(&self) -> Tz {
+        zone_of(&self.result)
+    }
+
+    /// A function that gives a row's arguments, unless one of them is null.
+    fn reader<'a, A: Arguments<'a>>(&'a self) -> Result<impl Fn(usize) -> Option<A> + use<'a, A>> {
         let mut nulls = None;
         for (position, argument) in self.arguments.iter().enumerate() {
             if argument.logical_null_count() > 0 {
@@ -64,50 +170,26 @@ impl Call {
                 nulls = NullBuffer::union(nulls.as_ref(), argument_nulls.as_ref());
             }
         }
-
         A::check(self)?;
         let read = A::reader(self);
-        self.rows(|row| {
-            if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-                None
-            } else {
-                Some(compute(read(row)))
-            }
+        Ok(move |row| {
+            let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+            is_valid.then(|| read(row))
         })
-    }
-
-    /// The array of what `compute` gives for each row's position, whether or not an argument is
-    /// null.
-    pub fn rows<O: Outcome>(&self, mut compute: impl FnMut(usize) -> O) -> Result<ArrayRef> {
-        let mut values = Vec::with_capacity(self.rows);
-        for row in 0..self.rows {
-            let value = match compute(row).get() {
-                Ok(value) => value,
-                Err(_) if self.is_try => None,
-                Err(why) => return Err(DataFusionError::Execution(why)),
-            };
-            values.push(value);
-        }
-
-        let values = O::Value::collect(values);
-        if *values.data_type() == self.result {
-            return Ok(values);
-        }
-        let retyped = values
-            .into_data()
-            .into_builder()
-            .data_type(self.result.clone());
-        Ok(make_array(retyped.build()?))
-    }
-
-    /// The time zone of the result's type, or UTC if it has none.
-    pub fn zone(&self) -> Tz {
-        zone_of(&self.result)
     }
 }
 
+/// `values` as an array of another type that is stored alike.
+pub fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if values.data_type() == to {
+        return Ok(values.clone());
+    }
+    let builder = values.to_data().into_builder().data_type(to.clone());
+    Ok(make_array(builder.build()?))
+}
+
 /// The numbers that a primitive column stores, whatever its type calls them.
-fn raw_values<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
+pub(super) fn raw_values<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
     assert_eq!(
         column.data_type().primitive_width(),
         Some(size_of::<T>()),
@@ -158,7 +240,8 @@ arguments! {
     bool: |column| column.as_boolean(), |values, row| values.value(row);
     &'a str: |column| column.as_string_view(), |values, row| values.value(row);
     &'a [u8]: |column| column.as_binary::<i32>(), |values, row| values.value(row);
-    ArrayRef: |column| column.as_list::<i32>(), |values, row| values.value(row);
+
+    Civil: |column| raw_values::<i32>(column), |values, row| Civil::of(values[row]), check_days;
     NaiveDate:
         |column| raw_values::<i32>(column),
         |values, row| NaiveDate::from_epoch_days(values[row]).unwrap_or(NaiveDate::MAX),
@@ -169,6 +252,10 @@ arguments! {
             let (counts, to_moment) = &opened;
             to_moment(counts[row])
         },
+        check_instants;
+    WallClock:
+        |column| WallClock::of_each(column),
+        |micros, row| WallClock(micros[row]),
         check_instants;
 }
 
@@ -222,7 +309,7 @@ pub fn clock(timestamps: &DataType) -> impl Fn(i64) -> Moment + use<> {
     }
 }
 
-fn zone_of(timestamps: &DataType) -> Tz {
+pub(super) fn zone_of(timestamps: &DataType) -> Tz {
     let name = if let DataType::Timestamp(_, Some(zone)) = timestamps {
         zone
     } else {
@@ -257,71 +344,4 @@ tuples! {
     (A 0, B 1, C 2)
     (A 0, B 1, C 2, D 3)
     (A 0, B 1, C 2, D 3, E 4, F 5)
-}
-
-/// Implements [`Value`] and [`Outcome`] for each type. An entry says how to make the array.
-macro_rules! values {
-    ($($type:ty: |$values:ident| $array:expr;)*) => {$(
-        impl Value for $type {
-            fn collect($values: Vec<Option<Self>>) -> ArrayRef {
-                Arc::new($array)
-            }
-        }
-
-        impl Outcome for $type {
-            type Value = Self;
-
-            fn get(self) -> Result<Option<Self>, String> {
-                Ok(Some(self))
-            }
-        }
-    )*};
-}
-
-values! {
-    i32: |values| Int32Array::from(values);
-    i64: |values| Int64Array::from(values);
-    i128: |values| Decimal128Array::from(values);
-    f64: |values| Float64Array::from(values);
-    bool: |values| BooleanArray::from(values);
-    String: |values| StringViewArray::from_iter(values);
-    Vec<u8>: |values| BinaryArray::from_iter(values);
-    NaiveDate: |values| {
-        let days = values.into_iter().map(|day| day.map(Date32Type::from_naive_date));
-        Date32Array::from_iter(days)
-    };
-    Moment: |values| {
-        let micros = values.into_iter().map(|at| at.map(|at| at.timestamp_micros()));
-        Int64Array::from_iter(micros)
-    };
-    Vec<Option<String>>: |values| {
-        let items = values.iter().flatten().flatten().map(Option::as_deref);
-        lists_of_texts(&values, StringViewArray::from_iter(items))
-    };
-    Vec<String>: |values| {
-        let items = values.iter().flatten().flatten();
-        lists_of_texts(&values, StringViewArray::from_iter_values(items))
-    };
-}
-
-/// Cuts `items` into lists that are as long as `lists`.
-fn lists_of_texts<T>(lists: &[Option<Vec<T>>], items: StringViewArray) -> ListArray {
-    let lengths = lists.iter().map(|list| list.as_ref().map(Vec::len));
-    super::list(&array_of(DataType::Utf8View), Arc::new(items), lengths)
-}
-
-impl<O: Outcome> Outcome for Option<O> {
-    type Value = O::Value;
-
-    fn get(self) -> Result<Option<O::Value>, String> {
-        self.map_or(Ok(None), O::get)
-    }
-}
-
-impl<O: Outcome, E: ToString> Outcome for Result<O, E> {
-    type Value = O::Value;
-
-    fn get(self) -> Result<Option<O::Value>, String> {
-        self.map_err(|why| why.to_string())?.get()
-    }
 }

@@ -23,6 +23,8 @@ use datafusion_expr::{
 };
 use datafusion_functions_aggregate::sum::Sum;
 
+use super::Kernel;
+
 /// The type of partial totals, whatever the scale of their digits.
 pub const TOTAL: DataType = DataType::Decimal128(38, 0);
 
@@ -192,6 +194,17 @@ pub fn to_result(totals: Decimal128Array, result: &DataType) -> Result<ArrayRef>
     converted.map_err(|_| overflow(result))
 }
 
+/// The kernel that gives the `BIGINT` sum of some integers plus a constant. It takes their own sum as a
+/// decimal, their count and the constant, and ignores any other arguments that are not null.
+pub fn shifted() -> Kernel {
+    Kernel::new("shifted_sum", DataType::Int64, |call| {
+        call.each(|(total, count, constant): (i128, i64, i64)| {
+            let sum = total + i128::from(count) * i128::from(constant);
+            i64::try_from(sum).map_err(|_| overflow(&DataType::Int64).message().into_owned())
+        })
+    })
+}
+
 /// The sum of each group.
 struct Totals {
     result: DataType,
@@ -343,21 +356,39 @@ struct Total {
     distinct: Option<HashSet<i128>>,
 }
 
-impl Total {
-    /// Adds `values` to the total if `sign` is 1, and takes them out of it if `sign` is -1.
-    fn add(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
-        if let Some(integers) = values.as_primitive_opt::<Int64Type>()
-            && integers.null_count() == 0
-            && self.distinct.is_none()
-        {
-            let sum: i128 = integers
+/// The sum of `values`, if none is null and each fits 64 bits, so that it needs no checks.
+fn narrow_sum(values: &ArrayRef) -> Option<i128> {
+    if values.null_count() > 0 {
+        return None;
+    }
+    if let Some(integers) = values.as_primitive_opt::<Int64Type>() {
+        return Some(
+            integers
                 .values()
                 .iter()
                 .map(|&value| i128::from(value))
-                .sum();
+                .sum(),
+        );
+    }
+    let mut sum = 0;
+    let mut are_narrow = true;
+    for &digits in values.as_primitive_opt::<Decimal128Type>()?.values() {
+        let narrow = i128::from(digits as i64);
+        are_narrow &= narrow == digits;
+        sum += narrow;
+    }
+    are_narrow.then_some(sum)
+}
+
+impl Total {
+    /// Adds `values` to the total if `sign` is 1, and takes them out of it if `sign` is -1.
+    fn add(&mut self, values: &ArrayRef, sign: i64) -> Result<()> {
+        if self.distinct.is_none()
+            && let Some(sum) = narrow_sum(values)
+        {
             let total = self.total.checked_add(i128::from(sign) * sum);
             self.total = total.ok_or_else(|| overflow(&self.result))?;
-            self.count += sign * integers.len() as i64;
+            self.count += sign * values.len() as i64;
             return Ok(());
         }
 

@@ -55,6 +55,15 @@ pub struct ZoneOffset {
 }
 
 impl Tz {
+    /// The zone's distance from UTC in microseconds, if that never changes.
+    #[inline]
+    pub(super) fn fixed_micros(&self) -> Option<i64> {
+        match self {
+            Self::Fixed(offset) => Some(i64::from(offset.local_minus_utc()) * 1_000_000),
+            Self::Region(_) => None,
+        }
+    }
+
     /// The zone's short name at an instant, such as `PDT`, or its offset if it has none then.
     pub fn abbreviation(&self, utc: &NaiveDateTime) -> String {
         let Self::Region(region) = self else {

@@ -111,7 +111,10 @@ impl Kind {
         let order = match &self {
             Self::Operator(Operator::Sort { keys, .. }) => keys.clone(),
             Self::Operator(Operator::Select(select)) => projected_order(&inputs[0].order, select),
-            Self::Operator(Operator::Window(_) | Operator::Limit { .. })
+            Self::Operator(Operator::Window(window)) if window.partition_by.is_empty() => {
+                inputs[0].order.clone()
+            }
+            Self::Operator(Operator::Limit { .. } | Operator::Leaders(_))
             | Self::Hint(_)
             | Self::Coalesce(_) => inputs[0].order.clone(),
             _ => Vec::new(),
@@ -131,8 +134,17 @@ impl Kind {
     }
 }
 
+/// The rows of `input` for which `condition` is true.
+pub(super) fn filtered(input: Node, condition: Expr) -> Node {
+    let select = Select {
+        filter: Some(condition),
+        values: (0..input.width()).map(Expr::Column).collect(),
+    };
+    Kind::Operator(Operator::Select(select)).keeping_columns_of(input)
+}
+
 /// As much of the start of `order` as `select` keeps the keys of.
-fn projected_order(order: &[SortKey], select: &Select) -> Vec<SortKey> {
+pub(super) fn projected_order(order: &[SortKey], select: &Select) -> Vec<SortKey> {
     let projected = |key: &SortKey| {
         let position = select.values.iter().position(|value| *value == key.value)?;
         Some(SortKey {

@@ -1,8 +1,10 @@
 //! A hash join of any kind. The left side is the table, and the right streams past it. A join
 //! without keys is the case in which all rows have the same one.
 //!
-//! If the left side does not fit in memory, `overflow` takes over.
+//! If the left side does not fit in memory, `overflow` takes over. Inequalities between the sides narrow the
+//! pairs that are tried (`band`).
 
+mod band;
 mod overflow;
 mod probe;
 mod table;
@@ -14,6 +16,7 @@ use arrow::{
     compute::concat_batches,
     datatypes::{Field, Schema, SchemaRef},
 };
+use band::Band;
 use datafusion_common::Result;
 use fatwood_functions::expr::{BoundExpr, Expr, evaluate};
 use probe::Probe;
@@ -40,6 +43,7 @@ pub(crate) struct HashJoin {
     /// Whether a null key equals another null key.
     nulls_match: bool,
     filter: Option<Filter>,
+    band: Option<Band>,
     left_schema: SchemaRef,
     output: Columns,
     context: TaskContext,
@@ -78,16 +82,19 @@ impl HashJoin {
     pub fn new(join: &Join, plan: &Plan, context: &TaskContext) -> Result<Arc<Self>> {
         let left = &plan.inputs[0].schema;
         let right = &plan.inputs[1].schema;
-        let filter = match &join.filter {
-            Some(condition) => Some(Filter::new(condition, left, right, context.partition)?),
-            None => None,
-        };
+        let mut filter = None;
+        let mut band = None;
+        if let Some(condition) = &join.filter {
+            filter = Some(Filter::new(condition, left, right, context.partition)?);
+            band = Band::of(condition, left, right, context.partition)?;
+        }
         Ok(Arc::new(Self {
             kind: join.kind,
             left_keys: bind_all(&join.keys[0], left, context.partition)?,
             right_keys: bind_all(&join.keys[1], right, context.partition)?,
             nulls_match: join.nulls_match,
             filter,
+            band,
             left_schema: left.clone(),
             output: Columns {
                 schema: plan.schema.clone(),
@@ -142,7 +149,14 @@ impl HashJoin {
         let rows = concat_batches(&self.left_schema, &piece.batches)?;
         drop(piece.batches);
         let keys = evaluate(&self.left_keys, &rows)?;
-        Table::new(rows, &keys, self.nulls_match, piece.memory).map(Arc::new)
+        Table::new(
+            rows,
+            &keys,
+            self.nulls_match,
+            self.band.as_ref(),
+            piece.memory,
+        )
+        .map(Arc::new)
     }
 
     /// Streams the right side past `table`. The right side is not even read if an empty table makes

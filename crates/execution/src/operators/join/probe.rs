@@ -11,6 +11,7 @@ use fatwood_functions::expr::evaluate;
 
 use super::{
     Columns, Filter, HashJoin,
+    band::Words,
     table::{Matches, Table},
 };
 use crate::{
@@ -28,6 +29,8 @@ pub(super) struct Probe {
     current: Option<RecordBatch>,
     /// The rows of the latest right batch whose keys are in the table.
     matches: Matches,
+    /// The words of the latest right batch, if the table has words too.
+    words: Option<Words>,
     cursor: Cursor,
     /// Which rows of the table have a partner. Empty unless the kind of join needs to know.
     left_matched: Vec<bool>,
@@ -78,6 +81,7 @@ impl Probe {
             input,
             current: None,
             matches: Matches::default(),
+            words: None,
             cursor: Cursor::default(),
             left_matched: vec![false; tracked_rows],
             right_matched: Vec::new(),
@@ -118,6 +122,9 @@ impl Probe {
             rows: right.num_rows(),
         };
         self.table.find(keys, &mut self.matches)?;
+        if self.table.words.is_some() {
+            self.words = self.join.band.as_ref().map(|band| band.right_words(right));
+        }
 
         let tracked_rows = if self.join.kind.tracks_right() {
             right.num_rows()
@@ -215,7 +222,10 @@ impl Probe {
         let mut rights = Vec::new();
         while self.cursor.position < rows.len() && lefts.len() < BATCH_ROWS {
             let Cursor { position, paired } = self.cursor;
-            let partners = self.table.rows_of(ids[position]);
+            let mut partners = self.table.rows_of(ids[position]);
+            if let (Some(left), Some(right)) = (&self.table.words, &self.words) {
+                partners = left.narrow(partners, right, rows[position] as usize);
+            }
             let start = partners.start + paired;
             let end = partners.end.min(start + (BATCH_ROWS - lefts.len()) as u32);
             lefts.extend(start..end);

@@ -9,6 +9,7 @@ use arrow::{
 };
 use datafusion_common::Result;
 
+use super::band::{Band, Words};
 use crate::{
     batches::{BATCH_ROWS, batch, logical_size},
     context::Memory,
@@ -22,6 +23,8 @@ pub(crate) struct Table {
     index: Index,
     /// The first row of each key, and the end of the last. It is empty if no key has two rows.
     starts: Vec<u32>,
+    /// The arranged words of the rows, if the join has a band and some key has several rows.
+    pub(super) words: Option<Words>,
     _memory: Memory,
 }
 
@@ -49,6 +52,7 @@ impl Table {
         rows: RecordBatch,
         keys: &[ArrayRef],
         nulls_match: bool,
+        band: Option<&Band>,
         mut memory: Memory,
     ) -> Result<Self> {
         let nulls = keys.iter().fold(None, |all, key| {
@@ -97,13 +101,25 @@ impl Table {
             *next += 1;
         }
 
+        let mut words = None;
+        if !is_unique && let Some(band) = band {
+            let runs = starts[..=count]
+                .array_windows()
+                .map(|&[start, end]| start as usize..end as usize);
+            words
+                .insert(band.left_words(&rows))
+                .arrange(&mut order, runs);
+        }
+        let word_bytes = if words.is_some() { 16 * order.len() } else { 0 };
+
         let starts = if is_unique { Vec::new() } else { starts };
         let rows = reordered(rows, order)?;
-        memory.hold(logical_size(&rows) + 4 * starts.len() + index.bytes());
+        memory.hold(logical_size(&rows) + 4 * starts.len() + word_bytes + index.bytes());
         Ok(Self {
             rows,
             index,
             starts,
+            words,
             _memory: memory,
         })
     }

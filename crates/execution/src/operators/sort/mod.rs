@@ -1,11 +1,12 @@
 //! A sort, which may keep only its first rows. Rows that tie keep their order.
 //!
-//! Each row's keys are encoded as bytes that compare as the keys do. Rows gather in memory and are
-//! sorted there (`radix`). Whenever they fill it, they are spilled as a sorted *run*, and the runs are
+//! Rows gather in memory. They are sorted there by as much of their keys as fits an integer (`packed`),
+//! and where that ties, by bytes that compare as the whole keys do (`radix`). Whenever they fill it, they are spilled as a sorted *run*, and the runs are
 //! merged at the end (`merge`). With a limit, the rows that can no longer make it are dropped as
 //! they arrive (`threshold`).
 
 mod merge;
+mod packed;
 mod radix;
 mod threshold;
 
@@ -13,11 +14,12 @@ use std::{mem, sync::Arc};
 
 use arrow::{
     array::{RecordBatch, UInt32Array},
-    compute::concat_batches,
+    compute::{concat_batches, take_arrays},
     datatypes::SchemaRef,
 };
 use datafusion_common::Result;
 use merge::Runs;
+use packed::Presorted;
 use threshold::Threshold;
 
 use crate::{
@@ -135,9 +137,26 @@ impl Sorter {
         let rows = concat_batches(&self.schema, &batches)?;
         drop(batches);
 
-        let order = radix::sorted_positions(&self.keys.encode(&rows)?);
+        let order = self.sorted_positions(&rows)?;
         let order = order.slice(0, order.len().min(self.limit));
         Ok(Sorted { rows, order })
+    }
+
+    /// The positions of `rows` in order, at least as far as the limit.
+    fn sorted_positions(&self, rows: &RecordBatch) -> Result<UInt32Array> {
+        let keys = self.keys.evaluate(rows)?;
+        let Presorted {
+            mut positions,
+            mut ties,
+        } = packed::presort(&keys, self.keys.options())?;
+        ties.retain(|tie| tie.start < self.limit);
+        if !ties.is_empty() {
+            let tied = ties.iter().flat_map(|tie| &positions[tie.clone()]);
+            let tied = UInt32Array::from_iter_values(Vec::from_iter(tied.copied()));
+            let encoded = self.keys.encode_values(&take_arrays(&keys, &tied, None)?)?;
+            radix::sort_ties(&mut positions, &ties, &encoded);
+        }
+        Ok(positions.into())
     }
 
     fn finish(mut self) -> Result<Batches> {

@@ -2,23 +2,29 @@
 
 use std::ops::Range;
 
-use arrow::{array::UInt32Array, row::Rows};
+use arrow::row::Rows;
 
 /// The bytes of a key that one pass sorts by. They fill a `u128` with a row's 32-bit position.
 const DIGIT_BYTES: usize = 12;
 
-/// The positions of the rows, in the order of their `keys`. Rows that tie keep their order.
+/// Sorts each of the `ties` among `positions`. `keys` are those of the rows of all ties, one after
+/// another. Rows whose keys are equal keep their order.
 ///
 /// No key is the start of another, so keys that agree up to the end of one are equal.
-pub(super) fn sorted_positions(keys: &Rows) -> UInt32Array {
-    // An entry holds a digit of a row's key, and the row's position in its low 32 bits.
+pub(super) fn sort_ties(positions: &mut [u32], ties: &[Range<usize>], keys: &Rows) {
+    // An entry holds a digit of a key, and the key's number in its low 32 bits.
     let mut entries = Vec::from_iter(0..keys.num_rows() as u128);
     let key = |entry: u128| keys.row(entry as u32 as usize).data();
+    let mut unsorted = Vec::with_capacity(ties.len());
+    let mut start = 0;
+    for tie in ties {
+        unsorted.push(Tie {
+            range: start..start + tie.len(),
+            offset: 0,
+        });
+        start += tie.len();
+    }
 
-    let mut unsorted = vec![Tie {
-        range: 0..entries.len(),
-        offset: 0,
-    }];
     while let Some(Tie { range, offset }) = unsorted.pop() {
         let mut start = range.start;
         let part = &mut entries[range];
@@ -38,7 +44,12 @@ pub(super) fn sorted_positions(keys: &Rows) -> UInt32Array {
             start += run.len();
         }
     }
-    UInt32Array::from_iter_values(entries.into_iter().map(|entry| entry as u32))
+
+    let places = || ties.iter().cloned().flatten();
+    let tied: Vec<u32> = places().map(|place| positions[place]).collect();
+    for (place, entry) in places().zip(entries) {
+        positions[place] = tied[entry as u32 as usize];
+    }
 }
 
 /// A range of entries whose keys agree in their first `offset` bytes.

@@ -1,6 +1,5 @@
-//! The aggregates over frames that need only one integer of state: `count`, and the `sum`, `min` and
-//! `max` of integers and decimals. They take a few instructions for each row, where an accumulator
-//! takes several calls and allocations.
+//! The aggregates over frames from which a value can be taken out again without a trace: `count`, and
+//! the `sum` of integers and decimals.
 
 use std::{ops::Range, sync::Arc};
 
@@ -39,8 +38,6 @@ pub(super) struct Exact {
 enum Kind {
     Count,
     Sum,
-    Min,
-    Max,
 }
 
 impl Exact {
@@ -56,9 +53,6 @@ impl Exact {
             _ if call.is_distinct => return Ok(None),
             "count" => Kind::Count,
             "sum" if is_exact => Kind::Sum,
-            // A value cannot be taken out of an extreme again.
-            "min" if is_exact && frames.only_grows() => Kind::Min,
-            "max" if is_exact && frames.only_grows() => Kind::Max,
             _ => return Ok(None),
         };
 
@@ -94,14 +88,7 @@ impl Exact {
         }
         for row in self.covered.end..frame.end {
             if let Some(value) = entering.get(&mut rows.buffer, row)? {
-                self.total = match self.kind {
-                    Kind::Count | Kind::Sum => {
-                        self.total.checked_add(value).ok_or_else(overflow)?
-                    }
-                    Kind::Min | Kind::Max if self.count == 0 => value,
-                    Kind::Min => self.total.min(value),
-                    Kind::Max => self.total.max(value),
-                };
+                self.total = self.total.checked_add(value).ok_or_else(overflow)?;
                 self.count += 1;
             }
         }

@@ -14,6 +14,7 @@ mod marks;
 mod ordinals;
 mod places;
 mod ranking;
+mod sliding;
 mod value;
 
 use std::ops::Range;
@@ -138,10 +139,15 @@ impl Setting<'_> {
                     value::Value::new(value, pick, filter.as_ref(), *ignores_nulls, default, self)?;
                 Ok(Box::new(function))
             }
-            WindowCall::Aggregate(call, frame) => match exact::Exact::new(call, frame, self)? {
-                Some(function) => Ok(Box::new(function)),
-                None => Ok(Box::new(accumulated::Accumulated::new(call, frame, self)?)),
-            },
+            WindowCall::Aggregate(call, frame) => {
+                if let Some(function) = exact::Exact::new(call, frame, self)? {
+                    return Ok(Box::new(function));
+                }
+                match sliding::function(call, frame, self)? {
+                    Some(function) => Ok(function),
+                    None => Ok(Box::new(accumulated::Accumulated::new(call, frame, self)?)),
+                }
+            }
         }
     }
 }

@@ -29,6 +29,14 @@ pub(super) struct LateReader {
     /// The filters in the order in which they run: the cheap ones first, and among them the
     /// selective.
     filters: Vec<Filter>,
+    /// The first of the wanted rows, if they have been tested already.
+    tested: Option<Tested>,
+}
+
+/// Some rows that the filters have seen.
+struct Tested {
+    count: usize,
+    chosen: Chosen,
 }
 
 /// A row filter, with what has been learnt of it in this row group.
@@ -79,20 +87,59 @@ impl LateReader {
             wanted,
             batch_rows,
             filters: filters.iter().map(Filter::new).collect(),
+            tested: None,
         })
     }
 
     /// The next rows that pass, which may be none. After `None`, the rows that are still `wanted`
     /// need another reader.
     pub fn next_batch(&mut self) -> Option<RecordBatch> {
-        // A batch lies within one page of each column.
+        let first = self.wanted.front()?.start;
+        let Tested {
+            mut count,
+            mut chosen,
+        } = match self.tested.take() {
+            Some(tested) => tested,
+            None => self.test()?,
+        };
+
+        // A batch lies within one page of each column. Where no row has passed, the columns without a
+        // filter are left alone.
+        if chosen.as_ref().is_none_or(|rows| !rows.is_empty()) {
+            let tested_count = count;
+            for column in &mut self.columns {
+                count = count.min(column.seek(first)? - first);
+            }
+            if count < tested_count
+                && let Some(rows) = &mut chosen
+            {
+                let later = rows.split_off(rows.partition_point(|&row| (row as usize) < count));
+                self.tested = Some(Tested {
+                    count: tested_count - count,
+                    chosen: Some(later.iter().map(|row| row - count as u32).collect()),
+                });
+            }
+        }
+
+        let batch = self.decode(first, count, chosen.as_deref())?;
+        self.wanted[0].start += count;
+        self.wanted.pop_front_if(|rows| rows.start == rows.end);
+        Some(batch)
+    }
+
+    /// Runs the filters on as many of the wanted rows as make a batch, and lie within one page of each
+    /// filter's columns.
+    fn test(&mut self) -> Option<Tested> {
         let wanted = self.wanted.front()?;
         let first = wanted.start;
-        let mut end = wanted.end.min(first + self.batch_rows);
-        for column in &mut self.columns {
-            end = end.min(column.seek(first)?);
+        let mut count = wanted.len().min(self.batch_rows);
+        for &column in self
+            .filters
+            .iter()
+            .flat_map(|filter| filter.filter.columns())
+        {
+            count = count.min(self.columns[column].seek(first)? - first);
         }
-        let count = end - first;
 
         let mut chosen: Chosen = None;
         for filter in &mut self.filters {
@@ -103,11 +150,7 @@ impl LateReader {
             chosen = (passed.len() < count).then_some(passed);
         }
         self.reorder_filters();
-
-        let batch = self.decode(first, count, chosen.as_deref())?;
-        self.wanted[0].start += count;
-        self.wanted.pop_front_if(|rows| rows.start == rows.end);
-        Some(batch)
+        Some(Tested { count, chosen })
     }
 
     /// Drops the filters that pass too much, and sorts the others by their cost and pass rate.

@@ -4,6 +4,8 @@
 mod checksums;
 mod column;
 mod dremio;
+mod extremes;
+mod fields;
 mod file_writer;
 mod footer;
 mod hybrid;

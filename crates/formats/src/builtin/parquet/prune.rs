@@ -161,7 +161,7 @@ fn page_bounds(
 }
 
 /// The `parquet` crate's reader of a column's statistics.
-fn statistics<'a>(
+pub(super) fn statistics<'a>(
     footer: &'a ArrowReaderMetadata,
     column: &str,
 ) -> Result<StatisticsConverter<'a>> {

@@ -16,6 +16,8 @@ use parquet::arrow::{
 };
 
 use super::{
+    extremes::Extremes,
+    fields::{self, Part},
     footer::{self, Fetched, Stored},
     from_parquet, intervals,
     late::LateReader,
@@ -23,7 +25,8 @@ use super::{
     types,
 };
 use crate::{
-    Batches, Error, Fetch, ReadRequest, Result, RowFilter, Source, schema::stored::Arrangement,
+    Batches, Error, Fetch, ReadRequest, Result, RowFilter, Source, Usage,
+    schema::stored::Arrangement,
 };
 
 const BATCH_ROWS: usize = 8192;
@@ -51,7 +54,39 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let waiting = select_rows(&footer, groups, pruner.as_ref());
 
     let needed = arrangement.needed().to_vec();
-    let projection = ProjectionMask::roots(footer.parquet_schema(), needed.iter().copied());
+
+    let mut usage = vec![&Usage::Values; needed.len()];
+    for (column, used) in request.usage.iter().enumerate() {
+        if let Some(position) = arrangement.position(column) {
+            usage[position] = used;
+        }
+    }
+    let stored_schema = Arc::new(footer.schema().project(&needed)?);
+    let parts: Vec<Part> = stored_schema
+        .fields()
+        .iter()
+        .zip(&usage)
+        .map(|(field, usage)| Part::needed(field.data_type(), usage))
+        .collect();
+    let has_skipped_fields = parts.iter().any(|part| matches!(part, Part::Fields(_)));
+    let of_parts = if has_skipped_fields {
+        fields::projection(&footer, &needed, &parts)
+    } else {
+        None
+    };
+    let is_filled = of_parts.is_some();
+    let projection = of_parts
+        .unwrap_or_else(|| ProjectionMask::roots(footer.parquet_schema(), needed.iter().copied()));
+
+    // Converting values may not keep their order.
+    let is_converted = calendar.is_some() || table_schema != *footer.schema();
+    let wants_extremes = usage.iter().all(|usage| **usage == Usage::Extremes) && pruner.is_none();
+    let extremes = if wants_extremes && !is_converted {
+        Extremes::new(&footer, &needed)
+    } else {
+        None
+    };
+
     let retyped = if table_schema == *footer.schema() {
         None
     } else {
@@ -79,6 +114,7 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
         footer,
         needed,
         projection,
+        extremes,
         filters,
         limit: request.limit,
         waiting,
@@ -86,6 +122,9 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
         current: None,
     };
     let arrange = move |mut batch: RecordBatch| {
+        if is_filled {
+            batch = fields::filled(&batch, &parts, &stored_schema)?;
+        }
         if let Some(schema) = &retyped {
             batch = intervals::retyped_batch(&batch, schema)?;
         }
@@ -151,6 +190,8 @@ struct GroupReader {
     /// The positions of the file's columns that are read.
     needed: Vec<usize>,
     projection: ProjectionMask,
+    /// What may stand in for the rows of a row group.
+    extremes: Option<Extremes>,
     filters: Vec<RowFilter>,
     /// How many more rows are wanted.
     limit: Option<usize>,
@@ -171,6 +212,8 @@ enum Decoder {
     /// The `parquet` crate's reader. It takes over wherever ours meets anything unusual, so it
     /// alone calls a page corrupt.
     General(ParquetRecordBatchReader),
+    /// Rows that are made from the statistics.
+    Stated(Box<dyn Iterator<Item = RecordBatch> + Send>),
 }
 
 impl GroupReader {
@@ -196,6 +239,7 @@ impl GroupReader {
             Error::malformed(format!("a page is corrupt or unreadable ({error})"))
         };
         match &mut self.current {
+            Some(Decoder::Stated(rows)) => Ok(rows.next()),
             Some(Decoder::General(reader)) => reader.next().transpose().map_err(corrupt),
             Some(Decoder::Late {
                 reader,
@@ -244,7 +288,7 @@ impl GroupReader {
             && let Some(group) = self.waiting.pop_front()
         {
             let mut requests = Vec::new();
-            if self.file.is_remote() {
+            if self.file.is_remote() && self.stated_rows(group.index).is_none() {
                 for range in self.byte_ranges(group.index) {
                     let wait = self.file.fetch(range.clone());
                     requests.push(Request { range, wait });
@@ -288,6 +332,9 @@ impl GroupReader {
 
     /// Waits for a row group's bytes, and opens it with our own reader if that can read it.
     fn open(&self, Prefetched { group, requests }: Prefetched) -> Result<Decoder> {
+        if let Some(stated) = self.stated_rows(group.index) {
+            return Ok(stated);
+        }
         let mut fetched = Vec::new();
         for Request { range, wait } in requests {
             fetched.push(Fetched {
@@ -317,6 +364,14 @@ impl GroupReader {
             }),
             None => self.open_general(&file, group),
         }
+    }
+
+    /// The rows that the statistics of a row group give, if they are all that is needed.
+    fn stated_rows(&self, group: usize) -> Option<Decoder> {
+        let rows = self.footer.metadata().row_group(group).num_rows() as usize;
+        Some(Decoder::Stated(Box::new(
+            self.extremes.as_ref()?.rows_of(group, rows)?,
+        )))
     }
 
     /// Opens a row group with the `parquet` crate's reader.

@@ -6,12 +6,23 @@
 
 mod translate;
 
-use std::ops::Range;
+use std::{cell::RefCell, collections::HashMap, ops::Range, rc::Rc};
 
+use memchr::memmem::Finder;
+use smallvec::{SmallVec, smallvec};
 use translate::{Anchors, LINE_ENDS, translate};
 
 /// How often `fancy-regex` may backtrack on one text.
 const MAX_BACKTRACKS: usize = 1_000_000;
+
+/// How many compiled patterns a thread keeps.
+const KEPT_PATTERNS: usize = 32;
+
+thread_local! {
+    /// The patterns that this thread has compiled. An engine gets quicker as it sees more text, and
+    /// would have to take turns if threads shared it.
+    static COMPILED: RefCell<HashMap<String, Rc<JavaRegex>>> = RefCell::default();
+}
 
 /// A compiled pattern in Java's syntax.
 pub(super) struct JavaRegex {
@@ -21,19 +32,37 @@ pub(super) struct JavaRegex {
     /// The engine for a text in which `$` or `^` may match beside a line's end, which takes a
     /// look-around. `None` if the pattern has no such anchor.
     for_lines: Option<Engine>,
+    /// Searches for the one text that the pattern matches, if it is as plain as that.
+    literal: Option<Finder<'static>>,
 }
 
 /// A translation, compiled by one of the two libraries.
 enum Engine {
-    Linear(regex::Regex),
+    /// The `regex` crate's engine, with room for the groups of one match.
+    Linear(regex::Regex, RefCell<regex::CaptureLocations>),
     Backtracking(fancy_regex::Regex),
 }
 
 /// Where each group has matched. The first is the whole match.
-pub(super) type Groups = Vec<Option<Range<usize>>>;
+pub(super) type Groups = SmallVec<[Option<Range<usize>>; 4]>;
 
 impl JavaRegex {
-    pub fn new(pattern: &str) -> Result<Self, String> {
+    /// The compiled `pattern`, from this thread's earlier ones if it is among them.
+    pub fn compiled(pattern: &str) -> Result<Rc<Self>, String> {
+        COMPILED.with_borrow_mut(|compiled| {
+            if let Some(regex) = compiled.get(pattern) {
+                return Ok(regex.clone());
+            }
+            if compiled.len() == KEPT_PATTERNS {
+                compiled.clear();
+            }
+            let regex = Rc::new(Self::new(pattern)?);
+            compiled.insert(pattern.to_owned(), regex.clone());
+            Ok(regex)
+        })
+    }
+
+    fn new(pattern: &str) -> Result<Self, String> {
         let invalid = |why: String| format!("the regular expression '{pattern}' is invalid: {why}");
         let for_text = translate(pattern, Anchors::OfText).map_err(invalid)?;
         let for_lines = translate(pattern, Anchors::OfLines).map_err(invalid)?;
@@ -46,6 +75,7 @@ impl JavaRegex {
             pattern: pattern.to_owned(),
             for_text: Engine::new(&for_text).map_err(invalid)?,
             for_lines,
+            literal: literal_of(pattern).map(|text| Finder::new(&text).into_owned()),
         })
     }
 
@@ -53,9 +83,14 @@ impl JavaRegex {
         &self.pattern
     }
 
+    /// What searches for the one text that the pattern matches, if it has no operators.
+    pub fn literal(&self) -> Option<&Finder<'static>> {
+        self.literal.as_ref()
+    }
+
     pub fn is_match(&self, text: &str) -> Result<bool, String> {
         match self.engine(text) {
-            Engine::Linear(regex) => Ok(regex.is_match(text)),
+            Engine::Linear(regex, _) => Ok(regex.is_match(text)),
             Engine::Backtracking(regex) => {
                 regex.is_match(text).map_err(|cause| self.failure(cause))
             }
@@ -94,7 +129,7 @@ impl JavaRegex {
     /// The index of the group that has this `name`.
     pub fn group_named(&self, name: &str) -> Option<usize> {
         match &self.for_text {
-            Engine::Linear(regex) => regex.capture_names().position(|group| group == Some(name)),
+            Engine::Linear(regex, _) => regex.capture_names().position(|group| group == Some(name)),
             Engine::Backtracking(regex) => {
                 regex.capture_names().position(|group| group == Some(name))
             }
@@ -104,7 +139,7 @@ impl JavaRegex {
     /// The engine that `text` needs.
     fn engine(&self, text: &str) -> &Engine {
         match &self.for_lines {
-            Some(engine) if text.is_empty() || text.contains(LINE_ENDS) => engine,
+            Some(engine) if text.is_empty() || has_line_end(text) => engine,
             _ => &self.for_text,
         }
     }
@@ -115,6 +150,29 @@ impl JavaRegex {
             self.pattern
         )
     }
+}
+
+/// The text that `pattern` stands for, if it is not empty and has only plain or escaped characters.
+fn literal_of(pattern: &str) -> Option<String> {
+    let mut literal = String::new();
+    let mut characters = pattern.chars();
+    while let Some(character) = characters.next() {
+        literal.push(match character {
+            '\\' => characters.next().filter(char::is_ascii_punctuation)?,
+            '.' | '$' | '^' | '|' | '?' | '*' | '+' | '(' | ')' | '[' | ']' | '{' | '}' => {
+                return None;
+            }
+            plain => plain,
+        });
+    }
+    (!literal.is_empty()).then_some(literal)
+}
+
+fn has_line_end(text: &str) -> bool {
+    if text.is_ascii() {
+        return memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some();
+    }
+    text.contains(LINE_ENDS)
 }
 
 impl Engine {
@@ -137,7 +195,10 @@ impl Engine {
                 .map_err(|cause| last_line(cause.to_string()))
         } else {
             regex::Regex::new(&translation.text)
-                .map(Self::Linear)
+                .map(|regex| {
+                    let locations = regex.capture_locations();
+                    Self::Linear(regex, locations.into())
+                })
                 .map_err(|cause| last_line(cause.to_string()))
         }
     }
@@ -150,12 +211,15 @@ impl Engine {
         with_groups: bool,
     ) -> Result<Option<Groups>, fancy_regex::Error> {
         Ok(match self {
-            Self::Linear(regex) if with_groups => regex
-                .captures_at(text, start)
-                .map(|matched| matched.iter().map(|group| Some(group?.range())).collect()),
-            Self::Linear(regex) => regex
+            Self::Linear(regex, locations) if with_groups => {
+                let locations = &mut *locations.borrow_mut();
+                let matched = regex.captures_read_at(locations, text, start);
+                let group = |index| locations.get(index).map(|(start, end)| start..end);
+                matched.map(|_| (0..locations.len()).map(group).collect())
+            }
+            Self::Linear(regex, _) => regex
                 .find_at(text, start)
-                .map(|matched| vec![Some(matched.range())]),
+                .map(|matched| smallvec![Some(matched.range())]),
             Self::Backtracking(regex) => {
                 let matched = regex.captures_from_pos(text, start)?;
                 matched.map(|matched| matched.iter().map(|group| Some(group?.range())).collect())

@@ -1,5 +1,6 @@
 //! Functions of JSON text. What is not JSON, or does not fit, gives a null.
 
+mod parser;
 mod path;
 mod typed;
 mod value;
@@ -10,9 +11,10 @@ use arrow::{
     datatypes::DataType::*,
 };
 use fatwood_formats::schema::{parse, parse_declared};
-use value::Json;
+use parser::Wanted;
+use path::Path;
 
-use super::{Entry, Invocation};
+use super::{Entry, Invocation, latest::Latest};
 use crate::{
     Result,
     semantics::{Kernel, Typed},
@@ -22,18 +24,28 @@ use crate::{
 pub(super) const ALL: &[Entry] = &[
     ("get_json_object", "string, string", |f| {
         f.kernel(STRING, |call| {
-            call.each(|(json, path): (&str, &str)| path::find(&Json::parse(json)?, path))
+            let mut paths = Latest::new();
+            call.each_text(|(json, path): (&str, &str), text| {
+                paths.get(path, Path::new).as_ref()?.find(json, text)
+            })
         })
     }),
     // The value of an object's field, whatever characters its name has.
     ("#json_field", "string, string", |f| {
         f.kernel(STRING, |call| {
-            call.each(|(json, name): (&str, &str)| Json::parse(json)?.field(name)?.text())
+            let mut names = Latest::new();
+            call.each_text(|(json, name): (&str, &str), text| {
+                let wanted = names.get(name, |name| {
+                    Wanted::Fields(vec![(name.to_owned(), Wanted::All)])
+                });
+                parser::parse(json, wanted)?.field(name)?.write_text(text)
+            })
         })
     }),
     ("json_array_length", "string", |f| {
         f.kernel(Int32, |call| {
-            call.each(|json: &str| Some(Json::parse(json)?.items()?.len() as i32))
+            let wanted = Wanted::Items(Box::new(Wanted::Nothing));
+            call.each(|json: &str| Some(parser::parse(json, &wanted)?.items()?.len() as i32))
         })
     }),
     ("json_object_keys", "string", json_object_keys),
@@ -44,10 +56,11 @@ pub(super) const ALL: &[Entry] = &[
 /// `json_object_keys`: the keys of the outermost object, in order.
 fn json_object_keys(f: Invocation) -> Result<Typed> {
     f.kernel(array_of(STRING), |call| {
-        call.each(|json: &str| {
-            let object = Json::parse(json)?;
-            let keys = object.fields()?.iter().map(|(key, _)| key.to_string());
-            Some(keys.collect::<Vec<_>>())
+        call.each_list_of_texts(|json: &str, keys| {
+            for (key, _) in parser::parse(json, &Wanted::All)?.fields()? {
+                keys.push(key);
+            }
+            Some(())
         })
     })
 }

@@ -1,7 +1,7 @@
 //! JSON as values of a given type, for `from_json`. A value that does not fit is a null, and so is
 //! an array that holds one.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, MapArray, StringViewArray},
@@ -15,28 +15,51 @@ use arrow::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use datafusion_common::Result as Computed;
 
-use super::value::{Json, is_integer};
+use super::{
+    parser::{SPECIAL_NUMBERS, Wanted, parse},
+    value::{Json, is_integer},
+};
 use crate::{
-    semantics::{convert, list, structs},
+    semantics::{Texts, convert, list, structs},
     types::{STRING, array_of, map_parts, stored},
 };
 
 /// The kernel of `from_json`: a column of the `declared` type, with a value for each text.
 pub(super) fn from_json(texts: &StringViewArray, declared: &DataType) -> Computed<ArrayRef> {
+    let wanted = wanted_for(declared);
     let documents: Vec<Option<Json>> = texts
         .iter()
-        .map(|text| parse_document(text?, declared))
+        .map(|text| parse_document(text?, declared, &wanted))
         .collect();
     let values: Vec<Option<&Json>> = documents.iter().map(Option::as_ref).collect();
     column(&values, declared)
 }
 
+/// The parts of a value that go into one of the `declared` type.
+fn wanted_for(declared: &DataType) -> Wanted {
+    match declared {
+        Struct(fields)
+            if fields
+                .iter()
+                .map(|field| field.name())
+                .collect::<HashSet<_>>()
+                .len()
+                == fields.len() =>
+        {
+            let of_field = |field: &FieldRef| (field.name().clone(), wanted_for(field.data_type()));
+            Wanted::Fields(fields.iter().map(of_field).collect())
+        }
+        List(item) => Wanted::Items(Box::new(wanted_for(item.data_type()))),
+        _ => Wanted::All,
+    }
+}
+
 /// Parses a text that is to become a value of the `declared` type. A blank text is a null.
-fn parse_document<'a>(text: &'a str, declared: &DataType) -> Option<Json<'a>> {
+fn parse_document<'a>(text: &'a str, declared: &DataType, wanted: &Wanted) -> Option<Json<'a>> {
     if text.trim().is_empty() {
         return None;
     }
-    match (Json::parse(text), declared) {
+    match (parse(text, wanted), declared) {
         (Some(object @ Json::Object(_)), List(item)) if matches!(item.data_type(), Struct(_)) => {
             Some(Json::Array(vec![object]))
         }
@@ -157,23 +180,28 @@ fn binary_column(values: &[Option<&Json>]) -> ArrayRef {
 
 /// A column of a type that is not nested, which is cast from the text of the values that fit it.
 fn scalar_column(values: &[Option<&Json>], declared: &DataType) -> Computed<ArrayRef> {
-    let text = |value: &Json| match (value, declared) {
-        (_, &STRING) | (Json::Boolean(_), Boolean) => value.text(),
-        (Json::Number(digits), _) if declared.is_integer() => {
-            is_integer(digits).then(|| digits.to_string())
+    let is_temporal = stored(declared).is_temporal();
+    let write = |value: &Json, text: &mut String| {
+        match (value, declared) {
+            (_, &STRING) | (Json::Boolean(_), Boolean) => return value.write_text(text),
+            (Json::Number(digits), _) if declared.is_integer() && !is_integer(digits) => {
+                return None;
+            }
+            (Json::Number(digits), _) if declared.is_numeric() => text.push_str(digits),
+            (Json::Text(name), Float32 | Float64) if SPECIAL_NUMBERS.contains(&&**name) => {
+                text.push_str(name)
+            }
+            (Json::Text(digits), Decimal128(..)) => text.extend(digits.split(',')),
+            (Json::Text(written), _) if is_temporal => text.push_str(written),
+            _ => return None,
         }
-        (Json::Number(digits), _) if declared.is_numeric() => Some(digits.to_string()),
-        (Json::Text(text), Float32 | Float64) => {
-            let is_special =
-                ["NaN", "Infinity", "+Infinity", "-Infinity", "+INF", "-INF"].contains(&&**text);
-            is_special.then(|| text.to_string())
-        }
-        (Json::Text(text), Decimal128(..)) => Some(text.replace(',', "")),
-        (Json::Text(text), _) if stored(declared).is_temporal() => Some(text.to_string()),
-        _ => None,
+        Some(())
     };
-    let texts: ArrayRef = Arc::new(StringViewArray::from_iter(
-        values.iter().map(|value| text((*value)?)),
-    ));
+    let mut texts = Texts::with_capacity(values.len());
+    let mut fits = Vec::with_capacity(values.len());
+    for value in values {
+        fits.push(texts.push_with(|text| write((*value)?, text)).is_some());
+    }
+    let texts: ArrayRef = Arc::new(texts.finish(Some(fits.into())));
     convert(&texts, declared, true)
 }

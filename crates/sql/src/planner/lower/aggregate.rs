@@ -7,11 +7,14 @@ use datafusion_expr::{
     expr::{AggregateFunctionParams, NullTreatment},
     utils::grouping_set_to_exprlist,
 };
-use fatwood_execution::plan::{Aggregate, AggregateCall, GroupingSet, Mode, Operator};
+use fatwood_execution::plan::{Aggregate, AggregateCall, GroupingSet, Mode};
 use fatwood_functions::{expr::Literal, library::AggregateFunction};
 
-use super::{Lowerer, Order, Scope, named};
-use crate::planner::node::{Kind, Node};
+use super::{
+    Lowerer, Order, Scope, distinct_aggregate::without_distinct, named,
+    simpler_aggregate::aggregated, usage::with_extremes_only,
+};
+use crate::planner::node::Node;
 
 impl Lowerer {
     pub(super) fn aggregate(&mut self, aggregate: &logical::Aggregate) -> Result<Node> {
@@ -43,13 +46,15 @@ impl Lowerer {
             calls.push(call);
         }
 
-        let operator = Operator::Aggregate(Aggregate {
+        let lowered = Aggregate {
             mode: Mode::Complete,
             keys,
             sets,
             calls,
-        });
-        Ok(Kind::Operator(operator).over(vec![input], named(&aggregate.schema, types)))
+        };
+        let input = with_extremes_only(input, &lowered);
+        let (input, lowered) = without_distinct(input, lowered);
+        aggregated(input, lowered, named(&aggregate.schema, types))
     }
 
     pub(super) fn aggregate_call(

@@ -1,14 +1,18 @@
 //! From the optimised logical plan to the physical one, a node at a time.
 //!
 //! Columns lose their names for positions. A sort is kept only where something above can see its
-//! order, and is added where a window needs one.
+//! order, and is added for a window without partitions.
 
 mod aggregate;
+mod distinct_aggregate;
 mod join;
 mod not_in;
 mod select;
+mod simpler_aggregate;
 mod tables;
+mod usage;
 mod window;
+mod window_shortcuts;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -28,7 +32,7 @@ pub(super) fn lower(plan: &LogicalPlan) -> Result<PhysicalPlan> {
     let mut lowerer = Lowerer::default();
     let root = lowerer.node(plan, Order::Matters)?;
     Ok(PhysicalPlan {
-        root,
+        root: lowerer.finished(root),
         subplans: lowerer.subplans,
     })
 }
@@ -60,6 +64,8 @@ struct Lowerer {
     materialized: HashMap<MaterializedCteId, Arc<Subplan>>,
     /// Each use so far of a recursive table whose definition is still being lowered.
     work_table_uses: Vec<String>,
+    /// Whether some scan so far reads a column of structs.
+    reads_structs: bool,
 }
 
 /// A lowered input, with what the logical plan calls its columns.
@@ -78,6 +84,15 @@ impl<'a> Scope<'a> {
 }
 
 impl Lowerer {
+    /// The last step for a plan all of whose columns are wanted.
+    fn finished(&self, root: Node) -> Node {
+        if self.reads_structs {
+            usage::with_used_fields(&root)
+        } else {
+            root
+        }
+    }
+
     fn node(&mut self, plan: &LogicalPlan, order: Order) -> Result<Node> {
         match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan),
@@ -243,6 +258,13 @@ impl Lowerer {
     fn subplan(&mut self, plan: &LogicalPlan, order: Order) -> Result<Arc<Subplan>> {
         let earlier_uses = self.work_table_uses.len();
         let root = self.node(plan, order)?;
+        Ok(self.add_subplan(root, earlier_uses))
+    }
+
+    /// Makes `root` a query that runs by itself. Before it was lowered, there were so many `earlier_uses` of
+    /// recursive tables.
+    fn add_subplan(&mut self, root: Node, earlier_uses: usize) -> Arc<Subplan> {
+        let root = self.finished(root);
         let subplan = Arc::new(Subplan {
             number: self.subplans.len(),
             root,
@@ -254,7 +276,7 @@ impl Lowerer {
                 .collect(),
         });
         self.subplans.push(subplan.clone());
-        Ok(subplan)
+        subplan
     }
 }
 

@@ -15,9 +15,9 @@ use fatwood_functions::expr::{Expr, Operation};
 
 use super::{
     join::{Condition, joined},
-    select::{filtered, projected},
+    select::projected,
 };
-use crate::planner::node::{Kind, Node};
+use crate::planner::node::{Kind, Node, filtered};
 
 /// Joins the `outer` rows to a `subquery` that can be read several times.
 ///

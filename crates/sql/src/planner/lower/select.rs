@@ -5,11 +5,11 @@ use std::{collections::BTreeSet, sync::Arc};
 use arrow::datatypes::SchemaRef;
 use datafusion_common::Result;
 use datafusion_expr::{Filter, Projection};
-use fatwood_execution::plan::{Operator, Select};
+use fatwood_execution::plan::Operator;
 use fatwood_functions::expr::Expr;
 
-use super::{Lowerer, Order, Scope, named};
-use crate::planner::node::{Kind, Node};
+use super::{Lowerer, Order, Scope, named, window_shortcuts::with_leaders};
+use crate::planner::node::{Kind, Node, filtered};
 
 impl Lowerer {
     pub(super) fn projection(&mut self, projection: &Projection, order: Order) -> Result<Node> {
@@ -23,16 +23,8 @@ impl Lowerer {
     pub(super) fn filter(&mut self, filter: &Filter, order: Order) -> Result<Node> {
         let input = self.node(&filter.input, order.beneath([&filter.predicate]))?;
         let condition = self.expr(&filter.predicate, &Scope::of(&filter.input, &input))?;
-        Ok(filtered(input, condition))
+        Ok(filtered(with_leaders(input, &condition), condition))
     }
-}
-
-pub(super) fn filtered(input: Node, condition: Expr) -> Node {
-    let select = Select {
-        filter: Some(condition),
-        values: (0..input.width()).map(Expr::Column).collect(),
-    };
-    Kind::Operator(Operator::Select(select)).keeping_columns_of(input)
 }
 
 /// The node that computes `values` from `input`. A filter or a join beneath it copies only the

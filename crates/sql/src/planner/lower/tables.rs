@@ -29,6 +29,10 @@ impl Lowerer {
 
         let source: &dyn Any = &*scan.source;
         if let Some(table) = source.downcast_ref::<FileTable>() {
+            self.reads_structs |= schema
+                .fields()
+                .iter()
+                .any(|field| matches!(field.data_type(), DataType::Struct(_)));
             let files = file_scan(table, scan, columns)?;
             Ok(Kind::Scan(Box::new(files)).over(Vec::new(), schema))
         } else if let Some(table) = source.downcast_ref::<ComputedTable>() {

@@ -1,4 +1,4 @@
-//! Windows, with the sort that each needs beneath it.
+//! Windows. One without partitions gets a sort beneath it here, and any other when stages are cut.
 
 use arrow::datatypes::DataType;
 use datafusion_common::{Result, ScalarValue, internal_datafusion_err, internal_err};
@@ -6,13 +6,18 @@ use datafusion_expr::{
     self as logical, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
     expr::{AggregateFunctionParams, NullTreatment, WindowFunctionParams},
 };
-use fatwood_execution::plan::{Bound, Frame, Operator, Pick, Ranking, SortKey, Window, WindowCall};
+use fatwood_execution::plan::{Bound, Frame, Operator, Pick, Ranking, Window, WindowCall};
 use fatwood_functions::{
     expr::{Literal, constant_value},
     library::{AggregateFunction, WindowFunction},
 };
 
-use super::{Lowerer, Order, Scope, aggregate::without_aliases, named, sorted, types_of};
+use super::{
+    Lowerer, Order, Scope,
+    aggregate::without_aliases,
+    named, read, sorted, types_of,
+    window_shortcuts::{beside_totals, partition_totals},
+};
 use crate::planner::node::{Kind, Node};
 
 impl Lowerer {
@@ -30,6 +35,7 @@ impl Lowerer {
         // Without keys, the functions see the rows in the order in which they come.
         let has_keys = !first.partition_by.is_empty() || !first.order_by.is_empty();
         let order = if has_keys { Order::Any } else { Order::Matters };
+        let earlier_uses = self.work_table_uses.len();
         let input = self.node(&window.input, order)?;
         let scope = Scope::of(&window.input, &input);
         let partition_by = self.exprs(&first.partition_by, &scope)?;
@@ -48,20 +54,22 @@ impl Lowerer {
             calls.push(call);
         }
 
-        let mut keys: Vec<SortKey> = Vec::new();
-        let by_partition = partition_by.iter().cloned().map(SortKey::ascending);
-        for key in by_partition.chain(order_by.clone()) {
-            if keys.iter().all(|earlier| earlier.value != key.value) {
-                keys.push(key);
-            }
-        }
-        let operator = Operator::Window(Window {
+        let schema = named(&window.schema, types);
+        let lowered = Window {
             partition_by,
             order_by,
             calls,
-        });
-        let input = sorted(input, keys, None);
-        Ok(Kind::Operator(operator).over(vec![input], named(&window.schema, types)))
+        };
+        if let Some(totals) = partition_totals(&lowered) {
+            let kept = read(&self.add_subplan(input, earlier_uses));
+            return beside_totals(kept, lowered.partition_by, totals, schema);
+        }
+        let input = if lowered.partition_by.is_empty() {
+            sorted(input, lowered.order_by.clone(), None)
+        } else {
+            input
+        };
+        Ok(Kind::Operator(Operator::Window(lowered)).over(vec![input], schema))
     }
 
     fn window_call(

@@ -49,9 +49,10 @@ impl Clustering {
     /// What still holds of the output of `operator`, which has one input.
     pub fn after(&self, operator: &Operator) -> Option<Self> {
         match operator {
-            Operator::Sort { .. } | Operator::Window(_) | Operator::Limit { .. } => {
-                Some(self.clone())
-            }
+            Operator::Sort { .. }
+            | Operator::Window(_)
+            | Operator::Leaders(_)
+            | Operator::Limit { .. } => Some(self.clone()),
             Operator::Select(select) => self.projected(&select.values),
             // Grouping sets blank some keys, so what held for those holds no longer.
             Operator::Aggregate(aggregate) if aggregate.sets.is_empty() => {

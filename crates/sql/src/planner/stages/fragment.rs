@@ -5,13 +5,13 @@ use std::{ops::Add, sync::Arc};
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use fatwood_core::{Rdd, internal::Determinism};
 use fatwood_execution::{
-    plan::{Join, Operator, Plan},
+    plan::{Join, Operator, Plan, SortKey},
     row_width,
 };
 use fatwood_functions::expr::Expr;
 
 use super::clustering::{Clustering, Layout};
-use crate::{Result, logical::Strategy};
+use crate::{Result, logical::Strategy, planner::node::projected_order};
 
 /// A plan that each task of a stage runs on its own partition, with what is known of the output.
 #[derive(Clone)]
@@ -169,6 +169,25 @@ impl Fragment {
     pub fn is_clustered_by(&self, keys: &[Expr]) -> bool {
         let covers = |clustering: &Clustering| clustering.covers(keys);
         self.partitions == 1 || self.clustering.as_ref().is_some_and(covers)
+    }
+
+    /// The order that the rows of each partition are sure to be in, from a sort in this fragment.
+    pub fn order(&self) -> Vec<SortKey> {
+        let mut selects = Vec::new();
+        let mut node = &self.plan;
+        loop {
+            match &node.operator {
+                Operator::Sort { keys, .. } => {
+                    return selects.into_iter().rfold(keys.clone(), |order, select| {
+                        projected_order(&order, select)
+                    });
+                }
+                Operator::Select(select) => selects.push(select),
+                Operator::Window(_) | Operator::Leaders(_) | Operator::Limit { .. } => {}
+                _ => return Vec::new(),
+            }
+            node = &node.inputs[0];
+        }
     }
 
     /// A name made of the fragment's main steps, from the feed that decides its partitions upwards.

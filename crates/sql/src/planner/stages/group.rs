@@ -6,10 +6,13 @@ use fatwood_execution::{
     exchange::Route,
     plan::{Aggregate, Operator, SortKey, Window},
 };
-use fatwood_functions::{error::Translate, expr::Expr};
+use fatwood_functions::error::Translate;
 
-use super::{Compiler, Fragment, Kind, Node, Size};
+use super::{Compiler, Fragment, Node, Size};
 use crate::Result;
+
+/// A window's input of one task is spread over several if it has more than this.
+const MAX_UNSHUFFLED_BYTES: f64 = 1e6;
 
 impl Compiler<'_> {
     /// Compiles `aggregate`, which is `node`. Unless the rows of each group are together already, it
@@ -35,27 +38,29 @@ impl Compiler<'_> {
         Ok(aggregated(states, merge, node.schema.clone()))
     }
 
-    /// Compiles `window`, which is `node`. Its input is sorted, by the keys of its partitions first.
+    /// Compiles `window`, which is `node`. Its input is sorted already only if it has no partitions.
     pub(super) fn window(&mut self, node: &Node, window: &Window) -> Result<Fragment> {
         let origin = &node.inputs[0];
         let keys = &window.partition_by;
-        let ranged = leading(&origin.order, keys);
-
-        let mut input = match &origin.kind {
-            // One shuffle serves both the sort and the window.
-            Kind::Operator(Operator::Sort { limit: None, .. }) if !ranged.is_empty() => {
-                let unsorted = self.compile(&origin.inputs[0])?;
-                self.sort_rows(unsorted, &origin.inputs[0], &origin.order, ranged)?
-            }
-            _ => self.compile(origin)?,
-        };
-        if ranged.is_empty() {
+        let mut input = self.compile(origin)?;
+        if keys.is_empty() {
             input = self.gather(input, origin)?;
-        } else if !input.is_clustered_by(keys) {
-            // Each reducer reads its rows in the order of the map tasks, so they stay sorted.
-            input = self.range_shuffle(input, origin, ranged)?;
+        } else {
+            let is_large = input.partitions == 1 && input.at_most.bytes > MAX_UNSHUFFLED_BYTES;
+            let order = sort_order(window);
+            let is_ready = input.is_clustered_by(keys) && input.order().starts_with(&order);
+            if !is_ready && (is_large || !input.is_clustered_by(keys)) {
+                let route = Route::Hash(keys.clone(), self.reducers_for(input.at_most));
+                let hashed = self.exchange(&input, origin, route)?;
+                input = hashed.laid_out(self.tasks_for(&[&hashed]), keys.clone())?;
+            }
+            if !is_ready {
+                input = input.then_keeping_columns(Operator::Sort {
+                    keys: order,
+                    limit: None,
+                });
+            }
         }
-
         // Rows that tie may be numbered otherwise on another attempt.
         Ok(input
             .then(Operator::Window(window.clone()), node.schema.clone())
@@ -85,11 +90,14 @@ fn aggregated(input: Fragment, aggregate: Aggregate, schema: SchemaRef) -> Fragm
     output
 }
 
-/// The start of `order` that consists of `keys`.
-fn leading<'a>(order: &'a [SortKey], keys: &[Expr]) -> &'a [SortKey] {
-    let length = order
-        .iter()
-        .take_while(|sorted| keys.contains(&sorted.value))
-        .count();
-    &order[..length]
+/// The order that has the rows of each of a window's partitions together, and in the window's own order.
+fn sort_order(window: &Window) -> Vec<SortKey> {
+    let mut keys: Vec<SortKey> = Vec::new();
+    let by_partition = window.partition_by.iter().cloned().map(SortKey::ascending);
+    for key in by_partition.chain(window.order_by.clone()) {
+        if keys.iter().all(|earlier| earlier.value != key.value) {
+            keys.push(key);
+        }
+    }
+    keys
 }

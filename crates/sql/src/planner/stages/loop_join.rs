@@ -33,7 +33,7 @@ impl Compiler<'_> {
         let mut probe = other.fragment.clone();
         if !can_broadcast(join.kind, side) {
             probe = self.gather(probe, &other.origin)?;
-        } else if tasks > 2 * probe.partitions {
+        } else if tasks > 2 * probe.partitions && build.size().rows > 1.0 {
             let parts: Vec<_> = (0..tasks).map(|task| task..task + 1).collect();
             probe = self
                 .exchange(&probe, &other.origin, Route::RoundRobin(tasks))?

@@ -11,6 +11,7 @@ mod clustering;
 mod driver;
 mod exchange;
 mod explain;
+mod first_rows;
 mod folders;
 mod fragment;
 mod graph;
@@ -204,7 +205,7 @@ impl<'a> Compiler<'a> {
                 let input = self.scan(origin, scan, Some(filter))?;
                 Ok(input.then(operator.clone(), node.schema.clone()))
             }
-            Operator::Select(_) | Operator::Explode { .. } => {
+            Operator::Select(_) | Operator::Leaders(_) | Operator::Explode { .. } => {
                 let input = self.compile(origin)?;
                 Ok(input.then(operator.clone(), node.schema.clone()))
             }

@@ -24,13 +24,19 @@ impl Compiler<'_> {
         order: &[SortKey],
         limit: Option<usize>,
     ) -> Result<Fragment> {
-        let origin = &node.inputs[0];
+        let mut origin = node.inputs[0].clone();
+        if let Some(limit @ ..=MAX_GATHERED_ROWS) = limit
+            && let Some(bounded) = self.with_bound_on_scan(&origin, &order[0], limit)?
+        {
+            origin = bounded;
+        }
+        let origin = &origin;
         let input = self.compile(origin)?;
         let Some(limit) = limit else {
-            return self.sort_rows(input, origin, order, order);
+            return self.sort_rows(input, origin, order);
         };
         if limit > MAX_GATHERED_ROWS {
-            let sorted = self.sort_rows(input, origin, order, order)?;
+            let sorted = self.sort_rows(input, origin, order)?;
             return self.limit(sorted, node, 0, Some(limit));
         }
 
@@ -51,22 +57,15 @@ impl Compiler<'_> {
         Ok(first_rows(candidates.whole()?))
     }
 
-    /// Sorts all of `input` by `order`. Rows that are equal on `ranged`, which is the start of that
-    /// order, end up in one partition.
-    pub(super) fn sort_rows(
-        &mut self,
-        input: Fragment,
-        origin: &Node,
-        order: &[SortKey],
-        ranged: &[SortKey],
-    ) -> Result<Fragment> {
+    /// Sorts all of `input` by `order`.
+    fn sort_rows(&mut self, input: Fragment, origin: &Node, order: &[SortKey]) -> Result<Fragment> {
         let is_small = input.partitions == 1
             && input.at_most.bytes < MIN_RANGE_BYTES
             && self.settings.partitions.is_none();
         let input = if is_small {
             input
         } else {
-            self.range_shuffle(input, origin, ranged)?
+            self.range_shuffle(input, origin, order)?
         };
 
         let sort = Operator::Sort {
@@ -80,7 +79,7 @@ impl Compiler<'_> {
 
     /// Shuffles `input` into ranges of `order`. The input is kept while it is sampled, so that it
     /// is computed once, and the sample is of the very rows to be sorted.
-    pub(super) fn range_shuffle(
+    fn range_shuffle(
         &mut self,
         input: Fragment,
         origin: &Node,

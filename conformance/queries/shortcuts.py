@@ -1,0 +1,94 @@
+"""The kinds of query for which the planner has a quicker way, and which random expressions would seldom make.
+
+Each function takes one of the tables.
+"""
+
+from conformance.queries.expressions import Expressions
+from conformance.queries.tables import NESTED
+from conformance.queries.text import Column, Query, Scope, Source, Sql, fill, joined, same
+
+
+def numbered(columns: list[Column]) -> Sql:
+    return joined(fill(f"{{}} AS c{position}", column.sql) for position, column in enumerate(columns))
+
+
+def query_of(columns: list[Column], rest: Sql, most_rows: int, is_ordered: bool = False) -> Query:
+    sql = fill("SELECT {} FROM {}", numbered(columns), rest)
+    return Query(sql, [column.kind for column in columns], most_rows, is_ordered)
+
+
+def plain_column(make: Expressions, table: Source) -> Column:
+    return make.choices.pick([column for column in table.columns if column.kind not in NESTED])
+
+
+def perhaps_filtered(make: Expressions, table: Source) -> Sql:
+    if not make.choices.chance(0.4):
+        return table.sql
+    return fill("{} WHERE {}", table.sql, make.expression("bool", Scope(table.columns), 1))
+
+
+def extremes(make: Expressions, table: Source) -> Query:
+    """Parquet's statistics may answer this."""
+    items = [Column(same("count(*)"), "bigint")] * make.choices.below(2)
+    for _ in range(1 + make.choices.below(3)):
+        column = plain_column(make, table)
+        items.append(Column(fill("{}({})", make.choices.pick(["min", "max"]), column.sql), column.kind))
+    return query_of(items, table.sql, 1)
+
+
+def first_rows(make: Expressions, table: Source) -> Query:
+    """A wide table is read in two passes. The query is enclosed, so that it may be sorted again."""
+    order = joined([make.sort_key(make.key(Scope(table.columns), "P").sql), table.unique or same("")])
+    limit = make.choices.pick([1, 1, 2, 5])
+    rest = fill(f"{{}} ORDER BY {{}} LIMIT {limit}", perhaps_filtered(make, table), order)
+    first = query_of(table.columns, rest, limit)
+    return Query(fill("SELECT * FROM ({}) AS {}", first.sql, make.fresh("a")), first.kinds, limit)
+
+
+def first_of_each_group(make: Expressions, table: Source) -> Query:
+    scope = Scope(table.columns)
+    groups = [make.key(scope, "T").sql for _ in range(make.choices.below(3))]
+    order = make.sort_key(make.key(scope, "P").sql)
+    function = make.choices.pick(["rank", "row_number", "dense_rank"])
+    if function == "row_number":
+        order = joined([order, table.unique or same("")])
+    partition = fill("PARTITION BY {} ", joined(groups)) if groups else same("")
+    place = Column(fill("{}() OVER ({}ORDER BY {})", function, partition, order), "int")
+    ranked = query_of([place, table.columns[0], make.choices.pick(table.columns)], perhaps_filtered(make, table), 0)
+    bound = make.choices.pick(["= 1", "<= 2", "< 4", "= 3", "> 1"])
+    sql = fill("SELECT * FROM ({}) AS {} WHERE c0 {}", ranked.sql, make.fresh("a"), bound)
+    return Query(sql, ranked.kinds, table.most_rows)
+
+
+def shifted_sums(make: Expressions, table: Source) -> Query:
+    value = make.expression("int", Scope(table.columns), 1)
+    make.may_fail = True
+    sums = [
+        Column(fill(Sql("sum({} + {})", "CAST(sum({} + {}) AS BIGINT)"), value, str(constant)), "bigint")
+        for constant in (1, 2, -3, 40, 0)
+    ]
+    group = fill(" GROUP BY {}", plain_column(make, table).sql) if make.choices.chance(0.5) else same("")
+    return query_of(sums, fill("{}{}", table.sql, group), table.most_rows + 1)
+
+
+def distinct_values(make: Expressions, table: Source) -> Query:
+    """Aggregates of one value's distinct values group twice."""
+    scope = Scope(table.columns)
+    keys = [make.key(scope, "T") for _ in range(make.choices.below(3))]
+    column = plain_column(make, table)
+    items = [Column(fill("count(DISTINCT {})", column.sql), "bigint")]
+    if column.kind == "int":
+        items.append(Column(fill(Sql("sum(DISTINCT {})", "CAST(sum(DISTINCT {}) AS BIGINT)"), column.sql), "bigint"))
+    group = fill(" GROUP BY {}", joined(key.sql for key in keys)) if keys else same("")
+    return query_of(items, fill("{}{}", perhaps_filtered(make, table), group), table.most_rows + 1)
+
+
+def dependent_keys(make: Expressions, table: Source) -> Query:
+    """Keys that are computed from another key."""
+    column = plain_column(make, table)
+    keys = [column, *(make.key(Scope([column]), "P") for _ in range(1 + make.choices.below(2)))]
+    rest = fill("{} GROUP BY {}", table.sql, joined(key.sql for key in keys))
+    return query_of([*keys, Column(same("count(*)"), "bigint")], rest, table.most_rows)
+
+
+SHAPES = [extremes, first_rows, first_of_each_group, shifted_sums, distinct_values, dependent_keys]

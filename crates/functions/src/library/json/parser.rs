@@ -1,0 +1,239 @@
+//! Reads JSON as Spark's functions do, which no library for the standard does.
+//!
+//! Text may stand in single quotes, `NaN` and `Infinity` are numbers, a number keeps all its
+//! digits, a key may be repeated, and whatever follows the first value is ignored.
+
+use std::borrow::Cow;
+
+use super::value::Json;
+
+pub(super) const MAX_NESTING: usize = 500;
+
+/// The numbers that are written as words.
+pub(super) const SPECIAL_NUMBERS: [&str; 6] =
+    ["NaN", "Infinity", "+Infinity", "-Infinity", "+INF", "-INF"];
+
+/// The parts of a value that its reader will look at. The others are checked, and then left out. A
+/// value of another kind than is expected is kept whole.
+pub(super) enum Wanted {
+    All,
+    /// An array or an object is left empty.
+    Nothing,
+    /// Some fields of an object, and the wanted parts of each.
+    Fields(Vec<(String, Wanted)>),
+    /// The same parts of each item of an array.
+    Items(Box<Wanted>),
+}
+
+/// The `wanted` parts of the value at the start of `text`, if there is one.
+pub(super) fn parse<'a>(text: &'a str, wanted: &Wanted) -> Option<Json<'a>> {
+    Parser { text, position: 0 }.value(wanted, 0)
+}
+
+/// A recursive-descent parser. Its methods give `None` where the text is not JSON.
+struct Parser<'a> {
+    text: &'a str,
+    /// The next byte to read.
+    position: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn value(&mut self, wanted: &Wanted, depth: usize) -> Option<Json<'a>> {
+        if depth > MAX_NESTING {
+            return None;
+        }
+        match self.peek()? {
+            b'[' => self.array(wanted, depth + 1),
+            b'{' => self.object(wanted, depth + 1),
+            b'"' | b'\'' => self.string().map(Json::Text),
+            _ => self.word(),
+        }
+    }
+
+    fn array(&mut self, wanted: &Wanted, depth: usize) -> Option<Json<'a>> {
+        let mut items = Vec::new();
+        self.list(b']', |parser| {
+            match wanted {
+                Wanted::Nothing => drop(parser.value(wanted, depth)?),
+                Wanted::Items(each) => items.push(parser.value(each, depth)?),
+                _ => items.push(parser.value(&Wanted::All, depth)?),
+            }
+            Some(())
+        })?;
+        Some(Json::Array(items))
+    }
+
+    fn object(&mut self, wanted: &Wanted, depth: usize) -> Option<Json<'a>> {
+        let mut fields = Vec::new();
+        self.list(b'}', |parser| {
+            let key = parser.string()?;
+            parser.expect(b':')?;
+            let of_field = match wanted {
+                Wanted::Nothing => None,
+                Wanted::Fields(fields) => fields
+                    .iter()
+                    .find(|(name, _)| *name == key)
+                    .map(|(_, parts)| parts),
+                _ => Some(&Wanted::All),
+            };
+            let value = parser.value(of_field.unwrap_or(&Wanted::Nothing), depth)?;
+            if of_field.is_some() {
+                fields.push((key, value));
+            }
+            Some(())
+        })?;
+        Some(Json::Object(fields))
+    }
+
+    /// Reads an opening bracket, items that commas separate, and the `end` after them.
+    #[inline]
+    fn list(&mut self, end: u8, mut item: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        self.position += 1;
+        if self.peek()? != end {
+            item(self)?;
+            while self.peek()? == b',' {
+                self.position += 1;
+                item(self)?;
+            }
+        }
+        self.expect(end)
+    }
+
+    /// Reads `null`, a boolean or a number.
+    fn word(&mut self) -> Option<Json<'a>> {
+        let is_in_word =
+            |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.');
+        let length = self.rest().iter().take_while(is_in_word).count();
+        let word = self.take_bytes(length)?;
+        Some(match word {
+            _ if is_number(word.as_bytes()) => Json::Number(word),
+            "null" => Json::Null,
+            "true" | "false" => Json::Boolean(word == "true"),
+            _ if SPECIAL_NUMBERS.contains(&word) => Json::Number(word),
+            _ => return None,
+        })
+    }
+
+    /// Reads a string in double or single quotes.
+    #[inline]
+    fn string(&mut self) -> Option<Cow<'a, str>> {
+        let quote = self.peek().filter(|byte| matches!(byte, b'"' | b'\''))?;
+        self.position += 1;
+        let mut string = Cow::Borrowed(self.plain_characters(quote)?);
+        while self.rest()[0] != quote {
+            self.position += 1;
+            let escaped = self.escape()?;
+            string.to_mut().push(escaped);
+            string.to_mut().push_str(self.plain_characters(quote)?);
+        }
+        self.position += 1;
+        Some(string)
+    }
+
+    /// Reads up to the next `quote` or backslash, of which there must be one.
+    #[inline]
+    fn plain_characters(&mut self, quote: u8) -> Option<&'a str> {
+        let length = self
+            .rest()
+            .iter()
+            .position(|&byte| byte == quote || byte == b'\\')?;
+        self.take_bytes(length)
+    }
+
+    /// Reads what follows a backslash.
+    #[cold]
+    fn escape(&mut self) -> Option<char> {
+        let letter = self.take_bytes(1)?;
+        Some(match letter {
+            "b" => '\u{8}',
+            "f" => '\u{c}',
+            "n" => '\n',
+            "r" => '\r',
+            "t" => '\t',
+            "\"" | "'" | "\\" | "/" => letter.chars().next()?,
+            "u" => {
+                let mut units = vec![self.code_unit()?];
+                // A high surrogate takes the next escape as its other half.
+                if (0xd800..0xdc00).contains(&units[0]) && self.rest().starts_with(b"\\u") {
+                    self.position += 2;
+                    units.push(self.code_unit()?);
+                }
+                char::decode_utf16(units).next()?.unwrap_or('?')
+            }
+            _ => return None,
+        })
+    }
+
+    /// Reads a UTF-16 code unit, in four hexadecimal digits.
+    fn code_unit(&mut self) -> Option<u16> {
+        u16::from_str_radix(self.take_bytes(4)?, 16).ok()
+    }
+
+    /// Skips white space, and gives the next byte without reading it.
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            let byte = *self.text.as_bytes().get(self.position)?;
+            if !byte.is_ascii_whitespace() {
+                return Some(byte);
+            }
+            self.position += 1;
+        }
+    }
+
+    /// Skips white space, and reads `token`.
+    #[inline]
+    fn expect(&mut self, token: u8) -> Option<()> {
+        if self.peek()? != token {
+            return None;
+        }
+        self.position += 1;
+        Some(())
+    }
+
+    /// Reads the next `length` bytes, if there are so many and they end with a whole character.
+    #[inline]
+    fn take_bytes(&mut self, length: usize) -> Option<&'a str> {
+        let taken = self.text.get(self.position..self.position + length)?;
+        self.position += length;
+        Some(taken)
+    }
+
+    #[inline]
+    fn rest(&self) -> &'a [u8] {
+        &self.text.as_bytes()[self.position..]
+    }
+}
+
+/// Whether `word` is a number by the JSON standard, which allows no leading zero and no bare point.
+#[inline]
+fn is_number(word: &[u8]) -> bool {
+    let mut rest = word.strip_prefix(b"-").unwrap_or(word);
+    if matches!(rest, [b'0', b'0'..=b'9', ..]) || !skip_digits(&mut rest) {
+        return false;
+    }
+    if let [b'.', fraction @ ..] = rest {
+        rest = fraction;
+        if !skip_digits(&mut rest) {
+            return false;
+        }
+    }
+    if let [b'e' | b'E', b'+' | b'-', exponent @ ..] | [b'e' | b'E', exponent @ ..] = rest {
+        rest = exponent;
+        if !skip_digits(&mut rest) {
+            return false;
+        }
+    }
+    rest.is_empty()
+}
+
+/// Removes the digits from the start of `bytes`, and tells whether there were any.
+#[inline]
+fn skip_digits(bytes: &mut &[u8]) -> bool {
+    let count = bytes
+        .iter()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
+    *bytes = &bytes[count..];
+    count > 0
+}

@@ -1,0 +1,125 @@
+//! The planner takes each of its quicker ways where that applies, and not where it would be wrong.
+//! `sql/shortcuts.slt` has the answers.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+
+use crate::harness::{Tables, query};
+
+const ROWS: i64 = 40_000;
+
+/// `wide` has the columns `c0` to `c7`. The first is a shuffled id, and the others have few values.
+static TABLES: LazyLock<Tables> = LazyLock::new(|| {
+    let column = |number: i64| {
+        let value = |row: i64| {
+            if number == 0 {
+                row * 7919 % ROWS
+            } else {
+                row % (number + 3)
+            }
+        };
+        let values: ArrayRef = Arc::new(Int64Array::from_iter_values((0..ROWS).map(value)));
+        (format!("c{number}"), values, true)
+    };
+    let rows = RecordBatch::try_from_iter_with_nullable((0..8).map(column)).unwrap();
+    Tables::new(vec![("wide", vec![rows])])
+});
+
+/// The lines that `EXPLAIN ANALYZE` gives for `sql`.
+fn analysis(sql: &str) -> Vec<String> {
+    let session = TABLES.session(integration_tests::builder().threads(2));
+    let text = query(&session, &format!("EXPLAIN ANALYZE {sql}"))
+        .concat()
+        .join("\n");
+    text.lines().map(str::to_owned).collect()
+}
+
+/// The rows that each operator whose line has `name` gave.
+fn rows_of(name: &str, sql: &str) -> Vec<i64> {
+    let lines = analysis(sql).into_iter().filter(|line| line.contains(name));
+    lines
+        .filter_map(|line| line.split_whitespace().find_map(|word| word.parse().ok()))
+        .collect()
+}
+
+fn a_wide_scan_under_a_limit_decodes_only_the_first_rows() {
+    assert_eq!(
+        rows_of("Scan", "SELECT * FROM wide ORDER BY c0 DESC LIMIT 5"),
+        [ROWS, 5]
+    );
+    assert_eq!(
+        rows_of("Scan", "SELECT c0, c1 FROM wide ORDER BY c0 DESC LIMIT 5"),
+        [ROWS]
+    );
+    assert_eq!(
+        rows_of(
+            "Scan",
+            "SELECT * FROM wide WHERE rand() < 2 ORDER BY c0 LIMIT 5"
+        ),
+        [ROWS]
+    );
+}
+
+fn only_rows_that_may_lead_their_group_are_sorted() {
+    let first_two = |function: &str| {
+        let ranked = format!(
+            "SELECT c0, {function}() OVER (PARTITION BY c1 ORDER BY c0) AS place FROM wide"
+        );
+        rows_of(
+            "Window",
+            &format!("SELECT * FROM ({ranked}) WHERE place <= 2"),
+        )[0]
+    };
+    assert!(first_two("row_number") < ROWS / 100);
+    assert!(first_two("rank") < ROWS / 100);
+    assert_eq!(first_two("dense_rank"), ROWS);
+}
+
+fn a_total_over_a_partition_needs_no_sort() {
+    assert_eq!(
+        rows_of(
+            "Sort",
+            "SELECT c0, sum(c0) OVER (PARTITION BY c1) FROM wide"
+        ),
+        [0; 0]
+    );
+    assert_eq!(
+        rows_of(
+            "Sort",
+            "SELECT c0, sum(c0) OVER (PARTITION BY c1 ORDER BY c2) FROM wide"
+        ),
+        [ROWS]
+    );
+}
+
+fn an_aggregate_leaves_out_what_follows_from_its_other_results() {
+    let sums = "sum(c0 + 1), sum(c0 + 2), sum(c0 + 3), sum(c0 + 4)";
+    let lines = analysis(&format!(
+        "SELECT c1 + 1, {sums} FROM wide GROUP BY c1, c1 + 1"
+    ));
+    let aggregate = lines
+        .iter()
+        .rfind(|line| line.contains("Aggregate"))
+        .unwrap();
+    assert!(
+        aggregate.contains("count(c0") && !aggregate.contains('+'),
+        "{aggregate}"
+    );
+}
+
+fn distinct_values_are_counted_beyond_the_memory() {
+    let session = TABLES.session(integration_tests::builder().threads(2).memory(1 << 20));
+    let sql = "SELECT count(DISTINCT id DIV 2), sum(DISTINCT id DIV 2) FROM range(1000000)";
+    assert_eq!(query(&session, sql), [["500000", "124999750000"]]);
+}
+
+integration_tests::tests! {
+    everywhere: [a_wide_scan_under_a_limit_decodes_only_the_first_rows],
+    once: [
+        only_rows_that_may_lead_their_group_are_sorted,
+        a_total_over_a_partition_needs_no_sort,
+        distinct_values_are_counted_beyond_the_memory,
+        an_aggregate_leaves_out_what_follows_from_its_other_results,
+    ],
+}
