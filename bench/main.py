@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Protocol
 
+import analyst_workload
 import cluster_workloads
 import file_workloads
 import operator_workloads
@@ -14,6 +15,7 @@ import rdd_workloads
 import shell_workloads
 import sql_workloads
 import structured_workloads
+import web_workload
 from measure import Failed, Measured, same_rows
 
 Steps = list[Measured | Failed]
@@ -31,6 +33,8 @@ class Workload(Protocol):
 
 WORKLOADS: dict[str, Workload] = {
     **sql_workloads.WORKLOADS,
+    "analyst": analyst_workload.WORKLOAD,
+    "web-analytics": web_workload.WORKLOAD,
     **operator_workloads.WORKLOADS,
     **file_workloads.WORKLOADS,
     **structured_workloads.WORKLOADS,

@@ -40,6 +40,7 @@ def start_duckdb(job: Job) -> Engine:
     connection = duckdb.connect(config={"threads": job.threads, "temp_directory": job.scratch})
     connection.execute("SET enable_progress_bar = false; SET autoinstall_known_extensions = false")
     connection.execute("SET default_null_order = 'NULLS_FIRST_ON_ASC_LAST_ON_DESC'")
+    connection.execute("SET TimeZone = 'UTC'")
     if job.memory:
         connection.execute(f"SET memory_limit = '{job.memory}MB'")
 

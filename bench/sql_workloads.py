@@ -34,6 +34,8 @@ class SqlWorkload:
     settings: tuple[str, ...] = ()
     #: For each query whose `ORDER BY` leaves ties, the positions of the columns that it sorts by.
     ties: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    #: For each query that DuckDB's dialect spells otherwise, that spelling.
+    for_duckdb: dict[str, str] = field(default_factory=dict)
 
     def run(self, engine: str, threads: int) -> list[Measured | Failed]:
         """Some peers are fatwood: with a process for each thread, without code generation, or without the budget."""
@@ -76,8 +78,9 @@ class SqlWorkload:
     ) -> list[Measured | Failed]:
         job = {"threads": threads, "memory": self.memory, "scratch": scratch, "tables": tables, "output": output}
         command: list[str | Path] = [sys.executable, "-B", SOURCE / "sql_peers.py", engine, json.dumps(job)]
+        spellings = self.for_duckdb if engine == "duckdb" else {}
         try:
-            text = run([*OFFLINE, *command, *self.queries])[2]
+            text = run([*OFFLINE, *command, *(spellings.get(query, query) for query in self.queries)])[2]
         except Failed as failure:
             return [failure for _ in self.queries]
         steps = map(json.loads, text.splitlines())
@@ -96,6 +99,18 @@ def _summarise(query: str, output: Path) -> Rows:
 
     files = f"{output}/**/*.parquet" if output.is_dir() else str(output)
     return [[str(cell) for cell in row] for row in duckdb.execute(query, [files]).fetchall()]
+
+
+def beside_duckdb(file: str, tables: Callable[[], dict[str, str]]) -> SqlWorkload:
+    """The queries in `file`. One may be followed by the line `-- In DuckDB:` and its spelling there."""
+    queries = []
+    for_duckdb = {}
+    for text in (SOURCE / file).read_text().split(";")[:-1]:
+        ours, _, theirs = text.partition("-- In DuckDB:")
+        queries.append(ours)
+        if theirs:
+            for_duckdb[ours] = theirs
+    return SqlWorkload(tables, queries, peers=("duckdb",), for_duckdb=for_duckdb)
 
 
 def _tpch(scale: int) -> SqlWorkload:
