@@ -14,6 +14,8 @@ const MAX_MERGE_WIDTH: usize = 64;
 pub struct Sorter<T, F> {
     resources: Arc<Resources>,
     compare: F,
+    /// Sorts the records in memory as `compare` does, but faster, with room for as many again.
+    faster_sort: Option<fn(&mut [T])>,
     /// The records that have not been spilled.
     records: Vec<T>,
     /// The memory that `records` own outside themselves.
@@ -32,11 +34,18 @@ where
         Self {
             resources: resources.clone(),
             compare,
+            faster_sort: None,
             records: Vec::new(),
             heap: Meter::default(),
             reservation: resources.budget.working(),
             runs: Vec::new(),
         }
+    }
+
+    /// Has `sort` order the records that are in memory. It must be stable and agree with the comparison,
+    /// and may take as much room again as the records do.
+    pub fn use_faster_sort(&mut self, sort: fn(&mut [T])) {
+        self.faster_sort = Some(sort);
     }
 
     /// Adds records.
@@ -48,9 +57,16 @@ where
         }
         self.records.append(&mut records);
 
-        // A stable sort needs room for half as many again.
-        let needed_bytes = size_of_val(&*self.records) * 3 / 2 + self.heap.bytes;
-        if !self.reservation.try_resize(needed_bytes) {
+        let record_bytes = size_of_val(&*self.records);
+        // The standard stable sort needs room for half as many records again.
+        let scratch_bytes = match self.faster_sort {
+            Some(_) => record_bytes,
+            None => record_bytes / 2,
+        };
+        if !self
+            .reservation
+            .try_resize(record_bytes + scratch_bytes + self.heap.bytes)
+        {
             self.spill()?;
         }
         Ok(())
@@ -59,7 +75,7 @@ where
     /// All the records, in order, in chunks.
     pub fn finish(mut self) -> Result<Box<dyn Iterator<Item = Result<Vec<T>>> + Send>> {
         if self.runs.is_empty() {
-            self.records.sort_by(self.compare);
+            self.sort_in_memory();
             let mut records = self.records.into_iter();
             let reservation = self.reservation;
             return Ok(Box::new(iter::from_fn(move || {
@@ -92,9 +108,16 @@ where
         Ok(Box::new(merge(&runs, compare)))
     }
 
+    fn sort_in_memory(&mut self) {
+        match self.faster_sort {
+            Some(sort) => sort(&mut self.records),
+            None => self.records.sort_by(self.compare),
+        }
+    }
+
     /// Sorts the records that are in memory, and writes them out as one run.
     fn spill(&mut self) -> Result<()> {
-        self.records.sort_by(self.compare);
+        self.sort_in_memory();
         self.heap.bytes = 0;
         let run = write_run(&self.resources, iter::once(Ok(self.records.drain(..))))?;
         self.runs.push(run);

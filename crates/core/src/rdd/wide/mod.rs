@@ -8,6 +8,7 @@ mod group;
 mod join;
 mod map_side;
 mod partitioner;
+mod radix;
 mod repartition;
 mod sets;
 mod sort;

@@ -4,6 +4,7 @@ use std::{cmp::Ordering, convert::Infallible, iter};
 
 use fatwood_shuffle::internal::{Sampler, Sorter, range_bounds};
 
+use super::radix;
 use crate::{
     Rdd, Record,
     lineage::Reducers,
@@ -116,6 +117,9 @@ impl<K: Record + PartialOrd, V: Record> Rdd<(K, V)> {
             let mut sorter = Sorter::new(task.resources(), |a: &(K, V), b: &(K, V)| {
                 directed_order::<IS_DESCENDING, K>(&a.0, &b.0)
             });
+            if radix::suits::<K, V>() {
+                sorter.use_faster_sort(radix::sort::<IS_DESCENDING, K, V>);
+            }
             for chunk in parent.compute(partition, task)? {
                 sorter.extend(chunk?)?;
             }
