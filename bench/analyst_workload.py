@@ -22,7 +22,7 @@ _ORDERS = f"""SELECT i AS order_id, {drawn(2, CUSTOMERS)} AS customer_id, {skewe
     {word(skewed(13, 200))} || ',' || {word(skewed(14, 200))} || ',' || {word(skewed(15, 200))} AS tags,
     CASE WHEN {drawn(16, 3)} = 0 THEN {phrase(17, 6)} END AS note,
     json_object('device', {among(18, "phone", "laptop", "tablet")}, 'campaign', {word(skewed(19, 100))},
-        'clicks', {drawn(20, 40)})::VARCHAR AS details,
+        'clicks', {drawn(20, 40)}, 'visit', {drawn(25, 10**8)})::VARCHAR AS details,
     {{'city': {word(skewed(21, 3000))}, 'zip': {drawn(22, 90_000)}, 'street': {phrase(23, 3)}}} AS address,
     list_transform(range({drawn(24, 5)} + 1), lambda k: (hash(i, k) % 5 + 1)::INT) AS ratings
     FROM range({ORDERS}) t(i)"""

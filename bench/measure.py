@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 Rows = list[list[str]]
@@ -40,6 +41,15 @@ def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> 
         if ended.returncode != 0:
             raise Failed(ended.stderr.strip()[-500:])
         return seconds, int(peak.read()) * 1024, ended.stdout
+
+
+def spelled(cell: object) -> str:
+    """A peer's value as fatwood's CSV has it."""
+    if cell is None:
+        return ""
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    return cell.isoformat() if isinstance(cell, datetime) else str(cell)
 
 
 def same_rows(found: Rows, expected: Rows) -> bool:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from measure import spelled
 from places import HOME
 
 
@@ -151,7 +152,7 @@ def main(name: str, settings: str, *queries: str) -> None:
             print(json.dumps({"error": str(error)[:500]}))
             continue
         seconds = time.perf_counter() - started
-        rows = [["" if cell is None else str(cell) for cell in row] for row in result]
+        rows = [list(map(spelled, row)) for row in result]
         print(json.dumps({"seconds": seconds, "peak_bytes": peak_bytes(), "rows": rows}), flush=True)
 
 

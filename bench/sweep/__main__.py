@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 
 import duckdb
-from measure import Failed, Rows, run, same_rows
+from measure import Failed, Rows, run, same_rows, spelled
 from places import RELEASE
 from sql_workloads import build
 
@@ -61,7 +61,7 @@ class Engines:
     def duckdb(self, query: str) -> tuple[float, Rows]:
         started = time.perf_counter()
         rows = self.peer.execute(query).fetchall()
-        return time.perf_counter() - started, [["" if cell is None else str(cell) for cell in row] for row in rows]
+        return time.perf_counter() - started, [list(map(spelled, row)) for row in rows]
 
     def accepts(self, query: str) -> bool:
         try:
