@@ -243,6 +243,11 @@ GROUP_AGGREGATES = [
     ),
     Form("bigint", "sum(DISTINCT {int})$over", "CAST(sum(DISTINCT {0})$over AS BIGINT)"),
     Form("double", f"avg(DISTINCT {QUARTERS})$over"),
+    Form(
+        "bigint",
+        "floor(covar_samp({int} % 50, {int} % 7)$over + 0.1234567)",
+        "CAST(floor(covar_samp({0} % 50, {1} % 7)$over + 0.1234567) AS BIGINT)",
+    ),
     Form("double", "median({int} % 1000)$over"),
     Form("double", "percentile({int} % 1000, 0.25)$over", "quantile_cont({0} % 1000, 0.25)$over"),
     Form("int", "percentile_approx({int}, 0.5)$over", "quantile_disc({0}, 0.5)$over"),
@@ -259,7 +264,9 @@ POSITIONS = [
     Form("int", "row_number()$over"),
     Form("int", "ntile(3)$over"),
     Form("T", "lag({T})$over"),
-    Form("T", "lead({T}, 2, {T})$over"),
+    Form("T", "lead({T}, 2, {0})$over"),
+    Form("int", "lead({int}, 2, {int})$over"),
+    Form("T", "lead({T}, 2, {T})$over", may_fail=True),
     Form("T", "lag({T}) IGNORE NULLS$over", "lag({0} IGNORE NULLS)$over"),
 ]
 # These need an order without ties, and take a frame.

@@ -72,15 +72,32 @@ def shifted_sums(make: Expressions, table: Source) -> Query:
 
 
 def distinct_values(make: Expressions, table: Source) -> Query:
-    """Aggregates of one value's distinct values group twice."""
+    """Aggregates of one value's distinct values group twice, also beside other aggregates."""
     scope = Scope(table.columns)
     keys = [make.key(scope, "T") for _ in range(make.choices.below(3))]
     column = plain_column(make, table)
     items = [Column(fill("count(DISTINCT {})", column.sql), "bigint")]
     if column.kind == "int":
         items.append(Column(fill(Sql("sum(DISTINCT {})", "CAST(sum(DISTINCT {}) AS BIGINT)"), column.sql), "bigint"))
+    for _ in range(make.choices.below(3)):
+        kind = make.kind(scope, "P")
+        if call := make.aggregate(kind, table):
+            items.append(Column(call, kind))
     group = fill(" GROUP BY {}", joined(key.sql for key in keys)) if keys else same("")
     return query_of(items, fill("{}{}", perhaps_filtered(make, table), group), table.most_rows + 1)
+
+
+def first_and_last(make: Expressions, table: Source) -> Query:
+    """Values that are the same in all rows of a group, so that any of them is right."""
+    column = make.choices.pick(table.columns)
+    passes = make.expression("bool", Scope(table.columns), 1)
+    calls = [
+        fill("first({})", column.sql),
+        fill("last({}) FILTER (WHERE {})", column.sql, passes),
+        fill(Sql("last(CASE WHEN {} THEN {} END, true)", "any_value(CASE WHEN {} THEN {} END)"), passes, column.sql),
+    ]
+    rest = fill("{} GROUP BY {}", table.sql, column.sql)
+    return query_of([Column(call, column.kind) for call in calls], rest, table.most_rows)
 
 
 def dependent_keys(make: Expressions, table: Source) -> Query:
@@ -91,4 +108,4 @@ def dependent_keys(make: Expressions, table: Source) -> Query:
     return query_of([*keys, Column(same("count(*)"), "bigint")], rest, table.most_rows)
 
 
-SHAPES = [extremes, first_rows, first_of_each_group, shifted_sums, distinct_values, dependent_keys]
+SHAPES = [extremes, first_rows, first_of_each_group, shifted_sums, distinct_values, first_and_last, dependent_keys]

@@ -3,9 +3,10 @@
 use std::{iter, sync::Arc};
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array},
+    array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt32Array, make_array},
     compute::take,
-    datatypes::{Schema, SchemaRef},
+    datatypes::{DataType, Schema, SchemaRef},
+    error::ArrowError,
 };
 use datafusion_common::Result;
 use fatwood_formats::schema::convert;
@@ -52,17 +53,43 @@ pub(crate) fn take_rows(source: &RecordBatch, positions: &UInt32Array) -> Result
 
 /// Copies each column of text out of the buffers that it points into, if it uses little of them.
 pub(crate) fn without_slack(rows: &RecordBatch) -> Result<RecordBatch> {
-    let trimmed = |column: &ArrayRef| -> ArrayRef {
-        if let Some(text) = column.as_string_view_opt() {
-            let view_bytes = 16 * text.len();
-            if text.get_buffer_memory_size() > view_bytes + 4 * text.total_buffer_bytes_used() {
-                return Arc::new(text.gc());
-            }
-        }
-        column.clone()
-    };
     let columns = rows.columns().iter().map(trimmed).collect();
     batch(rows.schema_ref(), columns, rows.num_rows())
+}
+
+/// Copies a column of text out of the buffers that it points into, if it uses little of them.
+pub(crate) fn trimmed(column: &ArrayRef) -> ArrayRef {
+    if let Some(text) = column.as_string_view_opt() {
+        let view_bytes = 16 * text.len();
+        if text.get_buffer_memory_size() > view_bytes + 4 * text.total_buffer_bytes_used() {
+            return Arc::new(text.gc());
+        }
+    }
+    column.clone()
+}
+
+/// `array` with buffers of its own. Views and dictionaries point into buffers that hold other rows
+/// too, which would be kept in memory and written with it.
+pub(crate) fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    Ok(match array.data_type() {
+        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
+        DataType::Dictionary(..) => {
+            let dictionary = array.as_any_dictionary();
+            let plain = compact(&take(dictionary.values(), dictionary.keys(), None)?)?;
+            arrow::compute::cast(&plain, array.data_type())?
+        }
+        nested if nested.is_nested() => {
+            let data = array.to_data();
+            let children = data
+                .child_data()
+                .iter()
+                .map(|child| Ok(compact(&make_array(child.clone()))?.to_data()));
+            let children = children.collect::<Result<_, ArrowError>>()?;
+            make_array(data.into_builder().child_data(children).build()?)
+        }
+        _ => array.clone(),
+    })
 }
 
 /// A batch of `rows` rows. It may have no columns, and its nested fields may have other names than
@@ -96,7 +123,8 @@ pub fn logical_size(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(array_size).sum()
 }
 
-fn array_size(array: &ArrayRef) -> usize {
+/// The bytes of an array's own values, not counting the rest of any buffers that it shares.
+pub(crate) fn array_size(array: &ArrayRef) -> usize {
     const VIEW_BYTES: usize = 16;
     if let Some(width) = array.data_type().primitive_width() {
         return width * array.len();

@@ -112,6 +112,11 @@ fn distinct_values_are_counted_beyond_the_memory() {
     let session = TABLES.session(integration_tests::builder().threads(2).memory(1 << 20));
     let sql = "SELECT count(DISTINCT id DIV 2), sum(DISTINCT id DIV 2) FROM range(1000000)";
     assert_eq!(query(&session, sql), [["500000", "124999750000"]]);
+    let sql = "SELECT count(DISTINCT id DIV 2), count(*), avg(id), max(id) FROM range(1000000)";
+    assert_eq!(
+        query(&session, sql),
+        [["500000", "1000000", "499999.5", "999999"]]
+    );
 }
 
 integration_tests::tests! {

@@ -1,12 +1,12 @@
 //! Arrow batches as shuffle blocks: held as they are, and written as Arrow IPC.
 
-use std::{any::Any, borrow::Cow, iter, sync::Arc};
+use std::{any::Any, borrow::Cow, iter};
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array},
+    array::{ArrayRef, RecordBatch, RecordBatchOptions},
     buffer::Buffer,
-    compute::{concat_batches, kernels::take::take},
-    datatypes::{DataType, SchemaRef},
+    compute::concat_batches,
+    datatypes::SchemaRef,
     error::ArrowError,
     ipc::{reader::StreamDecoder, writer::StreamWriter},
 };
@@ -14,7 +14,7 @@ use fatwood_functions::error::{Result, Translate, failure};
 use fatwood_shuffle::internal::{Block, Fetched};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::batches::logical_size;
+use crate::batches::{compact, logical_size};
 
 /// One batch as a shuffle block, with the bytes of memory that it holds.
 pub struct BatchBlock {
@@ -39,30 +39,6 @@ impl BatchBlock {
             batch,
         })
     }
-}
-
-/// `array` with buffers of its own. Views and dictionaries point into buffers that hold other rows
-/// too, and IPC would write all of those.
-fn compact(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
-    Ok(match array.data_type() {
-        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
-        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
-        DataType::Dictionary(..) => {
-            let dictionary = array.as_any_dictionary();
-            let plain = compact(&take(dictionary.values(), dictionary.keys(), None)?)?;
-            arrow::compute::cast(&plain, array.data_type())?
-        }
-        nested if nested.is_nested() => {
-            let data = array.to_data();
-            let children = data
-                .child_data()
-                .iter()
-                .map(|child| Ok(compact(&make_array(child.clone()))?.to_data()));
-            let children = children.collect::<Result<_, ArrowError>>()?;
-            make_array(data.into_builder().child_data(children).build()?)
-        }
-        _ => array.clone(),
-    })
 }
 
 impl Block for BatchBlock {

@@ -23,8 +23,12 @@ use layout::Layout;
 pub(crate) use slots::ABSENT;
 use slots::Slots;
 pub(crate) use sort_keys::SortKeys;
-use texts::{Lookups, Texts, ViewCache};
+use texts::{Lookups, NO_LABEL, Texts, ViewCache};
 pub use words::{integers, is_integer};
+
+/// A table whose key is one text labels its long texts once it has so many. Its slots no longer fit the
+/// cache by then.
+const MIN_LABELLED_TEXTS: usize = 4096;
 
 /// A hash table that numbers distinct keys, of any types. Nulls are equal to each other here, and a
 /// key without columns equals every other.
@@ -37,6 +41,8 @@ pub(crate) struct KeyTable {
     has_nulls: bool,
     slots: Slots,
     texts: Texts,
+    /// Whether each long text is labelled with the number of the key that it is.
+    has_labels: bool,
 }
 
 /// The keys of some rows.
@@ -82,6 +88,7 @@ impl KeyTable {
             // A key without columns is one word of zero.
             slots: Slots::new(width.max(1), expected),
             texts: Texts::default(),
+            has_labels: false,
         })
     }
 
@@ -105,12 +112,52 @@ impl KeyTable {
         Ok(())
     }
 
-    /// Does what [`Self::insert`] does, and is faster while keys come in order. [`Self::find`] must
-    /// not be used on the same table.
+    /// Does what [`Self::insert`] does, and is faster for keys that come in order or are one long text.
+    /// Neither that method nor [`Self::find`] may be used on the same table.
     pub fn group(&mut self, keys: Keys, scratch: &mut Scratch, ids: &mut Vec<usize>) -> Result<()> {
         self.encode_for_insert(keys, scratch)?;
-        self.slots.group(&scratch.words, &mut scratch.hashes, ids);
+        if self.columns.len() == 1 && self.texts.len() >= MIN_LABELLED_TEXTS {
+            self.group_by_labels(scratch, ids);
+        } else {
+            self.slots.group(&scratch.words, &mut scratch.hashes, ids);
+        }
         Ok(())
+    }
+
+    /// Numbers encoded keys that are one text. A long one has just been found among the texts, so its label
+    /// spares a second search.
+    fn group_by_labels(&mut self, scratch: &mut Scratch, ids: &mut Vec<usize>) {
+        let width = self.slots.width();
+        if !self.has_labels {
+            self.has_labels = true;
+            for (id, key) in (0_u32..).zip(self.slots.keys().chunks_exact(width)) {
+                if let Some(label) = self.texts.label(words::read_wide(key)) {
+                    *label = id.to_ne_bytes();
+                }
+            }
+        }
+
+        ids.resize(scratch.words.len() / width, 0);
+        let mut short_rows = Vec::new();
+        let mut short_keys = Vec::new();
+        for (row, key) in scratch.words.chunks_exact(width).enumerate() {
+            let Some(label) = self.texts.label(words::read_wide(key)) else {
+                short_rows.push(row);
+                short_keys.extend(key.iter().copied());
+                continue;
+            };
+            if *label == NO_LABEL {
+                *label = (self.slots.append(key) as u32).to_ne_bytes();
+            }
+            ids[row] = u32::from_ne_bytes(*label) as usize;
+        }
+
+        let mut short_ids = Vec::new();
+        self.slots
+            .insert(&short_keys, &mut scratch.hashes, &mut short_ids);
+        for (row, id) in short_rows.into_iter().zip(short_ids) {
+            ids[row] = id;
+        }
     }
 
     /// Encodes `keys` into `scratch`, and makes the table ready for their nulls and long texts.
@@ -180,6 +227,7 @@ impl KeyTable {
             .map(decode)
             .collect::<Result<_>>()?;
         self.slots.clear();
+        self.has_labels = false;
         self.layout.restore(flat)
     }
 }
@@ -233,5 +281,50 @@ impl Encoding<'_> {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::{
+        array::{StringViewArray, UInt64Array},
+        compute::{concat, take},
+    };
+
+    use super::*;
+
+    #[test]
+    fn labelled_texts_keep_their_numbers_beside_short_ones_and_late_nulls() {
+        let mut table = KeyTable::new(&[DataType::Utf8View], 0).unwrap();
+        let mut scratch = Scratch::default();
+        let mut ids = Vec::new();
+        let mut all_texts = Vec::new();
+        let mut all_ids = Vec::new();
+        for round in 1..=6 {
+            let text = |number: usize| match number % 4 {
+                0 if round > 4 => None,
+                1 => Some((number % 100).to_string()),
+                _ => Some(format!("a long text, number {number}")),
+            };
+            let rows = round * MIN_LABELLED_TEXTS / 2;
+            let texts: ArrayRef = Arc::new(StringViewArray::from_iter((0..rows).map(text)));
+            let columns = std::slice::from_ref(&texts);
+            table
+                .group(Keys { columns, rows }, &mut scratch, &mut ids)
+                .unwrap();
+            all_ids.extend(ids.iter().map(|&id| id as u64));
+            all_texts.push(texts);
+        }
+        assert!(table.has_labels);
+
+        // Of the first four rounds' rows three in four are long, and of the others half. There are also
+        // 25 short texts, and the null.
+        assert_eq!(table.len(), 2 * MIN_LABELLED_TEXTS + 26);
+        let keys = table.take().unwrap().remove(0);
+        let found = take(&keys, &UInt64Array::from(all_ids), None).unwrap();
+        let expected = concat(&Vec::from_iter(all_texts.iter().map(AsRef::as_ref))).unwrap();
+        assert_eq!(found.to_data(), expected.to_data());
     }
 }

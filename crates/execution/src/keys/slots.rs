@@ -33,6 +33,8 @@ pub(super) struct Slots {
     /// Whether every key so far is one word, and was greater than those before it. Such keys have
     /// no slots.
     is_ascending: bool,
+    /// How many keys have been [appended](Self::append).
+    appended: usize,
     /// A shortcut to the numbers of keys of one word, if the first batch had them close together.
     nearby: Option<Nearby>,
 }
@@ -59,6 +61,7 @@ impl Slots {
             width,
             hasher: RandomState::default(),
             is_ascending: false,
+            appended: 0,
             nearby: None,
         }
     }
@@ -85,6 +88,7 @@ impl Slots {
             self.slots.fill(0);
         }
         self.keys.clear();
+        self.appended = 0;
         self.nearby = None;
     }
 
@@ -149,6 +153,14 @@ impl Slots {
         self.keys.truncate(id + 1);
     }
 
+    /// Gives a new `key` the next number, and no slot. The caller must never search for it.
+    #[inline]
+    pub fn append(&mut self, key: &[u64]) -> usize {
+        self.keys.extend_from_slice(key);
+        self.appended += 1;
+        self.len() - 1
+    }
+
     /// A copy of the table in which each key keeps its number, and ends in one more word, of zero.
     pub fn widened(&self) -> Self {
         let rows: Vec<u64> = self
@@ -186,7 +198,7 @@ impl Slots {
             .zip(ids.chunks_mut(PREFETCH_ROWS))
         {
             let mut count = self.keys.len() / width;
-            if 2 * count > self.slots.len() {
+            if 2 * (count - self.appended) > self.slots.len() {
                 self.grow();
             }
             self.hash(rows, width, hashes);

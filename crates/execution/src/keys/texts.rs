@@ -15,8 +15,13 @@ use super::slots::{ABSENT, Slots};
 /// Text of up to this many bytes is held in its view.
 const MAX_INLINE_BYTES: u32 = 12;
 
-/// A new buffer is started once the last has more bytes than this, since views have 32-bit offsets.
-const BUFFER_BYTES: usize = 1 << 30;
+/// A buffer never grows, which would copy it. Each has room for half as much as all before it, within
+/// these bounds, or for one text that is longer.
+const MIN_BUFFER_BYTES: usize = 16 << 10;
+const MAX_BUFFER_BYTES: usize = 32 << 20;
+
+/// The label of a text that has been given none.
+pub(super) const NO_LABEL: [u8; 4] = [u8::MAX; 4];
 
 /// How many texts are looked up together, so that their cache misses overlap.
 const ROWS_AT_ONCE: usize = 256;
@@ -34,8 +39,11 @@ pub(super) struct Texts {
     hashes: Slots,
     /// The view of each text, in the order of their numbers.
     views: Vec<u128>,
+    /// The texts, each after the four bytes of its [label](Self::label).
     buffers: Vec<Vec<u8>>,
     hasher: foldhash::quality::RandomState,
+    /// The bits of a hash that count. A test leaves few, so that hashes collide.
+    hash_mask: u64,
     /// Tells this set from every other.
     identity: u64,
 }
@@ -69,6 +77,7 @@ impl Default for Texts {
             views: Vec::new(),
             buffers: Vec::new(),
             hasher: Default::default(),
+            hash_mask: u64::MAX,
             identity: NEXT_IDENTITY.fetch_add(1, Relaxed),
         }
     }
@@ -77,6 +86,21 @@ impl Default for Texts {
 impl Texts {
     pub fn identity(&self) -> u64 {
         self.identity
+    }
+
+    pub fn len(&self) -> usize {
+        self.views.len()
+    }
+
+    /// Four bytes that are kept beside the text of an interned `view`, for the caller's use. `None` for a
+    /// text that is held in its view.
+    #[inline]
+    pub fn label(&mut self, view: u128) -> Option<&mut [u8; 4]> {
+        let view = ByteView::from(view);
+        if view.length <= MAX_INLINE_BYTES {
+            return None;
+        }
+        self.buffers[view.buffer_index as usize][..view.offset as usize].last_chunk_mut()
     }
 
     /// Finds the views of `lookups`, which are rows of `column`. A text that is new is copied in.
@@ -145,14 +169,12 @@ impl Texts {
     }
 
     fn hash(&self, column: &BinaryViewArray, lookups: &mut Lookups) {
-        // The tests' hashes collide.
-        let mask = if cfg!(test) { 3 } else { u64::MAX };
         lookups.hashes.clear();
         lookups.hashes.extend(
             lookups
                 .rows
                 .iter()
-                .map(|&row| self.hasher.hash_one(column.value(row)) & mask),
+                .map(|&row| self.hasher.hash_one(column.value(row)) & self.hash_mask),
         );
     }
 
@@ -185,14 +207,18 @@ impl Texts {
 
     /// Gives `text` the next number.
     fn copy_in(&mut self, text: &[u8]) {
-        if self
+        let needed = NO_LABEL.len() + text.len();
+        let room = self
             .buffers
             .last()
-            .is_none_or(|last| last.len() > BUFFER_BYTES)
-        {
-            self.buffers.push(Vec::new());
+            .map_or(0, |last| last.capacity() - last.len());
+        if room < needed {
+            let earlier: usize = self.buffers.iter().map(Vec::len).sum();
+            let usual = (earlier / 2).clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
+            self.buffers.push(Vec::with_capacity(usual.max(needed)));
         }
         let last = self.buffers.len() - 1;
+        self.buffers[last].extend_from_slice(&NO_LABEL);
         self.views.push(make_view(
             text,
             last as u32,
@@ -277,7 +303,10 @@ mod tests {
                 numbers.map(|number| format!("a long text, number {}", number % 30)),
             )
         };
-        let mut texts = Texts::default();
+        let mut texts = Texts {
+            hash_mask: 3,
+            ..Texts::default()
+        };
         let identity = texts.identity();
         let mut cache = ViewCache::default();
         let interned = cache.interned(&column(10..25), identity, |column, lookups| {

@@ -154,6 +154,6 @@ fn write_wide(row: &mut [u64], value: u128) {
 
 /// Reads the value in the first two words of `row`.
 #[inline]
-fn read_wide(row: &[u64]) -> u128 {
+pub(super) fn read_wide(row: &[u64]) -> u128 {
     u128::from(row[0]) | u128::from(row[1]) << 64
 }

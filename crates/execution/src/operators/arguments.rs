@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch},
-    buffer::NullBuffer,
+    array::{ArrayRef, AsArray, BooleanArray, RecordBatch},
     compute::filter,
     datatypes::{Field, Schema, SchemaRef},
 };
@@ -138,17 +137,6 @@ impl CallArguments {
             filter: Some(passes.clone()),
         })
     }
-}
-
-/// Which rows are `valid` and pass `filter`. `None` stands for all.
-pub(super) fn counting_rows(
-    valid: Option<NullBuffer>,
-    filter: Option<&BooleanArray>,
-) -> Option<NullBuffer> {
-    let passing = filter.and_then(|filter| {
-        NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls())
-    });
-    NullBuffer::union(valid.as_ref(), passing.as_ref())
 }
 
 impl Input {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion_common::Result;
 use datafusion_physical_expr::{
     PhysicalSortExpr,
@@ -62,6 +62,19 @@ pub struct AggregateCall {
     pub filter: Option<Expr>,
     pub is_distinct: bool,
     pub ignores_nulls: bool,
+    pub level: Level,
+}
+
+/// Which part of a call's work an aggregate does. Two aggregates share a call when the first groups by
+/// more keys than the second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Level {
+    /// All of it.
+    Only,
+    /// The call's result is the state of its accumulator, as one struct.
+    Fine,
+    /// The call's one argument is the result of a [`Level::Fine`] call, whose input types it keeps.
+    Coarse,
 }
 
 impl Aggregate {
@@ -119,7 +132,13 @@ impl AggregateCall {
     }
 
     pub fn result_type(&self) -> Result<DataType> {
-        Ok(self.accumulators()?.field().data_type().clone())
+        let accumulators = self.accumulators()?;
+        if self.level != Level::Fine {
+            return Ok(accumulators.field().data_type().clone());
+        }
+        let states = accumulators.state_fields()?;
+        let nullable = |state: &FieldRef| state.as_ref().clone().with_nullable(true);
+        Ok(DataType::Struct(states.iter().map(nullable).collect()))
     }
 
     /// What makes the call's accumulators, which take a column for each of its inputs.
@@ -131,7 +150,7 @@ impl AggregateCall {
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let column = |position| Expr::Column(position).bind(&schema, 0);
 
-        let argument_count = self.arguments.len();
+        let argument_count = self.input_types.len() - self.order.len();
         let arguments = (0..argument_count).map(column).collect::<Result<_>>()?;
         let mut order = Vec::new();
         for (key, own_position) in self.order.iter().zip(argument_count..) {

@@ -10,7 +10,7 @@ mod window;
 
 use std::sync::Arc;
 
-pub use aggregate::{Aggregate, AggregateCall, GroupingSet, Mode};
+pub use aggregate::{Aggregate, AggregateCall, GroupingSet, Level, Mode};
 use arrow::{compute::SortOptions, datatypes::SchemaRef};
 use fatwood_functions::{expr::Expr, stack};
 pub use join::{Join, JoinKind, Source};

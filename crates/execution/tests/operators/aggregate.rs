@@ -2,7 +2,9 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::DataType::{Int64, Utf8View};
 use datafusion_functions_aggregate::{
-    count::count_udaf, first_last::first_value_udaf, min_max::max_udaf,
+    count::count_udaf,
+    first_last::{first_value_udaf, last_value_udaf},
+    min_max::max_udaf,
 };
 use fatwood_execution::plan::{Aggregate, AggregateCall, Mode, Operator};
 use fatwood_functions::{expr::Expr, semantics::checked_sum};
@@ -57,6 +59,53 @@ fn groups_of_every_key_type() {
         };
         case.check(&expected, |rows| rows.sort(), key_type);
     }
+}
+
+#[test]
+fn first_and_last_follow_the_order_of_the_rows() {
+    // With so many rows to a group, the values that `last` has replaced are dropped several times.
+    let rows = random_rows(3, 40_000, 500);
+    let mut groups: BTreeMap<Option<i64>, Vec<Row>> = BTreeMap::new();
+    for row in &rows {
+        groups.entry(row.key).or_default().push(*row);
+    }
+    let mut expected = Numbers::new();
+    for (key, group) in groups {
+        let values: Vec<i64> = group.iter().filter_map(|row| row.value).collect();
+        let last = group[group.len() - 1];
+        expected.push(vec![
+            key,
+            group[0].value,
+            last.value,
+            values.first().copied(),
+            values.last().copied(),
+        ]);
+    }
+
+    let input = batches(&rows, KeyType::Integer);
+    let mut calls = Vec::new();
+    for ignores_nulls in [false, true] {
+        for function in [first_value_udaf(), last_value_udaf()] {
+            calls.push(AggregateCall {
+                ignores_nulls,
+                ..call(function, VALUE, &input[0])
+            });
+        }
+    }
+    let case = Case {
+        operator: Operator::Aggregate(Aggregate {
+            mode: Mode::Complete,
+            keys: vec![Expr::Column(KEY)],
+            sets: Vec::new(),
+            calls,
+        }),
+        schema: schema(vec![Int64; 5]),
+        inputs: vec![input],
+        shown: (0..5).collect(),
+    };
+    let (mut found, _) = case.run(1 << 30);
+    found.sort();
+    assert_eq!(found, expected);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use arrow::{
 use fastrand::Rng;
 use fatwood_execution::{
     Batches, Codegen, Stage, TaskContext,
-    plan::{AggregateCall, Operator, Plan},
+    plan::{AggregateCall, Level, Operator, Plan},
 };
 use fatwood_functions::{expr::Expr, library::AggregateFunction};
 use fatwood_shuffle::{
@@ -138,6 +138,7 @@ pub fn call(
         filter: None,
         is_distinct: false,
         ignores_nulls: false,
+        level: Level::Only,
     }
 }
 

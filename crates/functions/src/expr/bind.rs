@@ -13,7 +13,9 @@ use datafusion_physical_expr::{
     expressions::{self as kernels, lit},
 };
 
-use super::{Application, Case, Expr, Function, Literal, Operation, like, repeats};
+use super::{
+    Application, Case, Expr, Function, Literal, Operation, choice, like, repeats::Factored,
+};
 use crate::{
     semantics::{Kernel, unchecked_decimals},
     stack::with_room,
@@ -62,7 +64,7 @@ impl Expr {
 struct Binding<'a> {
     schema: &'a Schema,
     partition: usize,
-    /// Whether a function of one column of text is computed once for each of its [`repeats`].
+    /// Whether a costly function of one column is computed once for all [repeats](super::repeats) of a value.
     finds_repeats: bool,
 }
 
@@ -77,10 +79,9 @@ impl Binding<'_> {
             Expr::Subquery(..) => internal_err!("a subquery is used before it has run"),
             Expr::Apply(_)
                 if self.finds_repeats
-                    && let Some(column) = repeats::only_column(expr, self.schema) =>
+                    && let Some(factored) = Factored::of(expr, self.schema) =>
             {
-                let kernel = repeats::kernel(expr, column, self.schema)?;
-                self.kernel(kernel, &[Expr::Column(column)])
+                self.kernel(factored.kernel(self.schema)?, &[factored.input])
             }
             Expr::Apply(application) => with_room(|| self.application(application)),
         }
@@ -120,6 +121,9 @@ impl Binding<'_> {
             Operation::Cast { is_try: false } => kernels::cast(operand(0)?, schema, result.clone()),
             Operation::Cast { is_try: true } => {
                 kernels::try_cast(operand(0)?, schema, result.clone())
+            }
+            Operation::Case { has_subject: false } if choice::suits(operands, result, schema) => {
+                self.kernel(choice::kernel(result), operands)
             }
             Operation::Case { has_subject } => self.case(Case::of(operands, has_subject)),
             Operation::InList { is_negated } => {

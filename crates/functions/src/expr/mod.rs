@@ -4,6 +4,7 @@
 //! then [binds](Expr::bind) its own copy to the kernels that evaluate it.
 
 mod bind;
+mod choice;
 mod display;
 mod function;
 mod like;

@@ -302,7 +302,8 @@ fn ranking(f: Invocation, function: WindowFunction) -> Result<Typed> {
     Ok(as_signed(f.window(function, [], UInt64), Int32))
 }
 
-/// `lag(value, offset, default)` and `lead`. The default stands in where there is no such row.
+/// `lag(value, offset, default)` and `lead`. The default stands in where there is no such row, and is
+/// cast to the value's type.
 fn lag_or_lead(f: Invocation) -> Result<Typed> {
     let f = f.with_defaults(1, [int(1), Typed::null()]);
     let function = if f.name == "lag" {
@@ -311,9 +312,13 @@ fn lag_or_lead(f: Invocation) -> Result<Typed> {
         WindowFunction::Lead
     };
     let offset = int(f.literal_integer(1)?);
-    let (unified, result) = unify(vec![f.arg(0), f.arg(2)])?;
-    let value = unified[0].clone();
-    let default = unified[1].clone();
+    let (_, shared) = unify(vec![f.arg(0), f.arg(2)])?;
+    let result = match f.type_of(0) {
+        Null => shared,
+        own => own,
+    };
+    let value = f.arg(0).cast(&result)?;
+    let default = f.arg(2).cast(&result)?;
     if default.expr.as_literal().is_some() {
         return Ok(f.window(function, [value, offset, default], result));
     }

@@ -133,6 +133,15 @@ impl Pattern {
         }
     }
 
+    /// Whether no field tells of the time of day or of the zone.
+    pub fn has_only_dates(&self) -> bool {
+        self.0.iter().all(|part| match part {
+            Part::Text(_) => true,
+            Part::Field(letter, _) => "yMLdDEQq".contains(*letter),
+            Part::Optional(inner) => inner.has_only_dates(),
+        })
+    }
+
     /// Appends `at` to `text` by this pattern, with all its optional sections.
     pub fn write(&self, text: &mut String, at: &Moment) {
         let local = at.naive_local();
@@ -173,6 +182,12 @@ impl Pattern {
     fn read<'a>(&self, mut text: &'a str, fields: &mut Fields) -> Option<&'a str> {
         for part in &self.0 {
             text = match *part {
+                Part::Text(ref literal)
+                    if let &[ascii] = literal.as_bytes()
+                        && text.as_bytes().first() == Some(&ascii) =>
+                {
+                    &text[1..]
+                }
                 Part::Text(ref literal) => {
                     let (start, rest) = text.split_at_checked(literal.len())?;
                     if !start.eq_ignore_ascii_case(literal) {

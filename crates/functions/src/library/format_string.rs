@@ -1,10 +1,10 @@
 //! `format_string`, by the rules of Java's `Formatter`. A specifier is
 //! `%[index$][flags][width][.precision]conversion`.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, iter, ops::Range, sync::LazyLock};
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray},
+    array::{Array, ArrayRef, AsArray, StringViewArray},
     datatypes::{
         DataType::{self, *},
         Float32Type, Float64Type,
@@ -12,10 +12,10 @@ use arrow::{
 };
 use regex::Regex;
 
-use super::{Invocation, numbers::with_commas};
+use super::{Invocation, latest::Latest, numbers::with_commas};
 use crate::{
     Result,
-    semantics::{Typed, render},
+    semantics::{Typed, render_all},
     types::{IntervalRange, STRING, sql_name},
 };
 
@@ -37,11 +37,19 @@ pub(super) fn format_string(f: Invocation) -> Result<Typed> {
         .collect::<Result<Vec<_>>>()?;
     f.with_arguments(arguments).kernel(STRING, |call| {
         let arguments = call.arrays()?;
-        let patterns = arguments[0].as_string_view();
-        call.rows(|row| {
-            patterns
-                .is_valid(row)
-                .then(|| format(patterns.value(row), &arguments[1..], row))
+        let mut columns = Vec::new();
+        for values in &arguments[1..] {
+            let texts = render_all(values, values.data_type())?;
+            columns.push(Column { values, texts });
+        }
+        let pattern_in = call.texts(0);
+        let mut patterns = Latest::new();
+        call.text_rows(|row, text| {
+            let parsed = patterns.get(pattern_in(row)?, |text| Pattern::parse(text, columns.len()));
+            Some(match parsed {
+                Ok(pattern) => pattern.write(&columns, row, text),
+                Err(why) => Err(why.clone()),
+            })
         })
     })
 }
@@ -61,81 +69,134 @@ fn as_java_value(f: &Invocation, value: &Typed) -> Result<Typed> {
     }
 }
 
-/// `pattern` with each specifier replaced by its argument's value in one row.
-fn format(pattern: &str, arguments: &[ArrayRef], row: usize) -> Result<String, String> {
-    let mut text = String::new();
-    let mut copied = 0;
-    // The argument that the next specifier without an index takes.
-    let mut next = 0;
-    // The argument that the last specifier took, which the flag `<` takes again.
-    let mut previous = None;
+/// One argument after the pattern, with its values as a cast spells them.
+struct Column<'a> {
+    values: &'a ArrayRef,
+    texts: StringViewArray,
+}
 
-    for captures in SPECIFIER.captures_iter(pattern) {
-        let whole = captures.get_match();
-        let invalid = |why: &str| {
-            format!(
-                "the specifier {} in the format '{pattern}' {why}",
-                whole.as_str()
-            )
-        };
-        let number = |group: usize| {
-            let Some(digits) = captures.get(group) else {
-                return Ok(None);
-            };
-            match digits.as_str().parse::<usize>() {
-                Ok(number) if number <= MAX_NUMBER => Ok(Some(number)),
-                _ => Err(invalid("is too wide")),
-            }
-        };
-        let letter = captures
-            .get(5)
-            .and_then(|letter| letter.as_str().chars().next());
-        let letter = letter.ok_or_else(|| invalid("is not complete"))?;
-        let specifier = Specifier {
-            flags: &captures[2],
-            width: number(3)?,
-            precision: number(4)?,
-            letter,
-        };
-        text += &pattern[copied..whole.start()];
-        copied = whole.end();
+/// A pattern that has been parsed and checked.
+struct Pattern {
+    text: String,
+    pieces: Vec<Piece>,
+}
 
-        let mut value = match letter {
-            '%' => "%".to_owned(),
-            'n' => "\n".to_owned(),
-            _ => {
-                if let Some(index) = number(1)? {
-                    previous = index.checked_sub(1);
-                } else if !specifier.has('<') {
-                    previous = Some(next);
-                    next += 1;
+enum Piece {
+    Text(String),
+    Value {
+        specifier: Specifier,
+        /// The position of the value among the arguments that follow the pattern.
+        argument: usize,
+        /// Where the specifier stands in the pattern.
+        place: Range<usize>,
+    },
+}
+
+impl Pattern {
+    /// Parses a `pattern` that is followed by so many `arguments`.
+    fn parse(pattern: &str, arguments: usize) -> Result<Self, String> {
+        let mut pieces = Vec::new();
+        let mut copied = 0;
+        // The argument that the next specifier without an index takes.
+        let mut next = 0;
+        // The argument that the last specifier took, which the flag `<` takes again.
+        let mut previous = None;
+
+        for captures in SPECIFIER.captures_iter(pattern) {
+            let place = captures.get_match().range();
+            let invalid = |why: &str| invalid(pattern, &place, why);
+            let number = |group: usize| {
+                let Some(digits) = captures.get(group) else {
+                    return Ok(None);
+                };
+                match digits.as_str().parse::<usize>() {
+                    Ok(number) if number <= MAX_NUMBER => Ok(Some(number)),
+                    _ => Err(invalid("is too wide")),
                 }
-                let values = previous
-                    .and_then(|position| arguments.get(position))
-                    .ok_or_else(|| invalid("has no value"))?;
-                specifier
-                    .convert(values, row)
-                    .map_err(|why| invalid(&why))?
+            };
+            let letter = captures
+                .get(5)
+                .and_then(|letter| letter.as_str().chars().next());
+            let letter = letter.ok_or_else(|| invalid("is not complete"))?;
+            let specifier = Specifier {
+                flags: captures[2].to_owned(),
+                width: number(3)?,
+                precision: number(4)?,
+                letter,
+            };
+            pieces.push(Piece::Text(pattern[copied..place.start].to_owned()));
+            copied = place.end;
+
+            if letter == '%' || letter == 'n' {
+                let mut text = String::new();
+                specifier.push_justified(&mut text, if letter == '%' { "%" } else { "\n" });
+                pieces.push(Piece::Text(text));
+                continue;
             }
-        };
-        if letter.is_ascii_uppercase() {
-            value = value.to_uppercase();
+            if let Some(index) = number(1)? {
+                previous = index.checked_sub(1);
+            } else if !specifier.has('<') {
+                previous = Some(next);
+                next += 1;
+            }
+            let Some(argument) = previous.filter(|&position| position < arguments) else {
+                return Err(invalid("has no value"));
+            };
+            specifier.check().map_err(|why| invalid(&why))?;
+            pieces.push(Piece::Value {
+                specifier,
+                argument,
+                place,
+            });
         }
-        text += &specifier.justified(value);
+        pieces.push(Piece::Text(pattern[copied..].to_owned()));
+        Ok(Self {
+            text: pattern.to_owned(),
+            pieces,
+        })
     }
-    Ok(text + &pattern[copied..])
+
+    /// Appends the pattern to `text`, with each specifier replaced by its argument's value in one row.
+    fn write(&self, columns: &[Column], row: usize, text: &mut String) -> Result<(), String> {
+        for piece in &self.pieces {
+            match piece {
+                Piece::Text(literal) => text.push_str(literal),
+                Piece::Value {
+                    specifier,
+                    argument,
+                    place,
+                } => {
+                    let mut value = specifier
+                        .convert(&columns[*argument], row)
+                        .map_err(|why| invalid(&self.text, place, &why))?;
+                    if specifier.letter.is_ascii_uppercase() {
+                        value = value.to_uppercase().into();
+                    }
+                    specifier.push_justified(text, &value);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The message for the specifier at this `place` of `pattern`.
+fn invalid(pattern: &str, place: &Range<usize>, why: &str) -> String {
+    let specifier = &pattern[place.clone()];
+    format!("the specifier {specifier} in the format '{pattern}' {why}")
 }
 
 /// One specifier of a pattern, but for its index.
-struct Specifier<'a> {
-    flags: &'a str,
+#[derive(Clone)]
+struct Specifier {
+    flags: String,
     width: Option<usize>,
     precision: Option<usize>,
     /// The conversion. A capital asks for the result in upper case.
     letter: char,
 }
 
-impl Specifier<'_> {
+impl Specifier {
     fn has(&self, flag: char) -> bool {
         self.flags.contains(flag)
     }
@@ -163,45 +224,59 @@ impl Specifier<'_> {
     }
 
     /// The value in one row as text, before it is put in upper case or padded with spaces.
-    fn convert(&self, values: &ArrayRef, row: usize) -> Result<String, String> {
-        self.check()?;
+    fn convert<'a>(&self, column: &'a Column, row: usize) -> Result<Cow<'a, str>, String> {
         let conversion = self.letter.to_ascii_lowercase();
-        let data_type = values.data_type();
-
-        let cut = |text: &str| {
-            text.chars()
-                .take(self.precision.unwrap_or(usize::MAX))
-                .collect()
-        };
-        let Some(text) = render(values, row) else {
-            return Ok(cut(if conversion == 'b' { "false" } else { "null" }));
-        };
+        let data_type = column.values.data_type();
+        if column.texts.is_null(row) {
+            return Ok(self
+                .cut(if conversion == 'b' { "false" } else { "null" })
+                .into());
+        }
+        let text = column.texts.value(row);
         let integer = if data_type.is_integer() {
             text.parse::<i64>().ok()
         } else {
             None
         };
-        match (conversion, integer) {
-            ('b', _) => Ok(cut(if *data_type == Boolean { &text } else { "true" })),
-            ('s', _) => Ok(cut(&text)),
-            ('c', Some(code)) if *data_type != Int64 => u32::try_from(code)
-                .ok()
-                .and_then(char::from_u32)
-                .map(String::from)
-                .ok_or("gives no character".into()),
-            ('d', Some(value)) => {
-                Ok(self.signed(value < 0, &self.grouped(&value.unsigned_abs().to_string())))
+        Ok(match (conversion, integer) {
+            ('b', _) => self
+                .cut(if *data_type == Boolean { text } else { "true" })
+                .into(),
+            ('s', _) => self.cut(text).into(),
+            ('c', Some(code)) if *data_type != Int64 => {
+                let character = u32::try_from(code).ok().and_then(char::from_u32);
+                String::from(character.ok_or("gives no character")?).into()
             }
-            ('o' | 'x', Some(value)) => Ok(self.octal_or_hex(value, data_type)),
-            ('e' | 'f' | 'g', _) if data_type.is_decimal() => Ok(self.fractional(&text)),
+            ('d', Some(_)) if self.flags.is_empty() => text.into(),
+            ('d', Some(value)) => {
+                let digits = self.grouped(text.trim_start_matches('-'));
+                self.signed(value < 0, &digits).into()
+            }
+            ('o' | 'x', Some(value)) => self.octal_or_hex(value, data_type).into(),
+            ('e' | 'f' | 'g', _) if data_type.is_decimal() => self.fractional(text).into(),
             ('e' | 'f' | 'g', _) if data_type.is_floating() => {
                 let value = match data_type {
-                    Float32 => values.as_primitive::<Float32Type>().value(row).into(),
-                    _ => values.as_primitive::<Float64Type>().value(row),
+                    Float32 => column
+                        .values
+                        .as_primitive::<Float32Type>()
+                        .value(row)
+                        .into(),
+                    _ => column.values.as_primitive::<Float64Type>().value(row),
                 };
-                Ok(self.double(value))
+                self.double(value).into()
             }
-            _ => Err(format!("takes no {}", sql_name(data_type))),
+            _ => return Err(format!("takes no {}", sql_name(data_type))),
+        })
+    }
+
+    /// As many characters of `text` as the precision allows.
+    fn cut<'a>(&self, text: &'a str) -> &'a str {
+        match self
+            .precision
+            .and_then(|kept| text.char_indices().nth(kept))
+        {
+            Some((end, _)) => &text[..end],
+            None => text,
         }
     }
 
@@ -225,7 +300,7 @@ impl Specifier<'_> {
         } else if value.is_infinite() {
             let unpadded = Self {
                 width: None,
-                ..*self
+                ..self.clone()
             };
             unpadded.signed(value < 0.0, "Infinity")
         } else {
@@ -320,14 +395,18 @@ impl Specifier<'_> {
         [before, &zeros, digits, after].concat()
     }
 
-    /// `text` padded with spaces to the width, which Java counts in UTF-16 units.
-    fn justified(&self, text: String) -> String {
-        let length = text.encode_utf16().count();
-        let spaces = " ".repeat(self.width.unwrap_or(0).saturating_sub(length));
+    /// Appends `value`, padded with spaces to the width, which Java counts in UTF-16 units.
+    fn push_justified(&self, text: &mut String, value: &str) {
+        let Some(width) = self.width else {
+            return text.push_str(value);
+        };
+        let spaces = iter::repeat_n(' ', width.saturating_sub(value.encode_utf16().count()));
         if self.has('-') {
-            text + &spaces
+            text.push_str(value);
+            text.extend(spaces);
         } else {
-            spaces + &text
+            text.extend(spaces);
+            text.push_str(value);
         }
     }
 }
@@ -385,7 +464,7 @@ impl Digits {
             .unwrap_or(b'0')
     }
 
-    fn text(&self, positions: std::ops::Range<i64>) -> String {
+    fn text(&self, positions: Range<i64>) -> String {
         positions
             .map(|position| char::from(self.digit(position)))
             .collect()

@@ -1,12 +1,15 @@
 //! Comparing the values of one column by their positions, whatever their type.
 
-use std::{cmp::Ordering, ops::Range};
+use std::{
+    cmp::{Ordering, Reverse},
+    ops::Range,
+};
 
 use arrow::{
     array::{Array, ArrayRef, DynComparator, make_comparator},
     compute::SortOptions,
 };
-use datafusion_common::Result;
+use datafusion_common::{HashMap, Result};
 
 use crate::semantics::{Prefixes, normalised};
 
@@ -15,6 +18,9 @@ const POSITION_BITS: u32 = 32;
 
 /// A value that is no null has this bit set in its entry.
 const IS_VALID: u128 = 1 << (POSITION_BITS + 64);
+
+/// So many values are counted in a hash table faster than they are sorted.
+const MIN_COUNTED_VALUES: usize = 256;
 
 /// The order of a column's values, in which a null is the least and equals another null.
 pub(super) struct Order {
@@ -88,6 +94,26 @@ impl Order {
             scratch.0.select_nth_unstable(rank);
         }
         position_in(scratch.0[rank])
+    }
+
+    /// A position in `range` of the most frequent value, or of the least one if several tie.
+    pub fn most_frequent(&self, range: Range<usize>, scratch: &mut Sorted) -> Option<usize> {
+        if self.tie_breaker.is_some() || range.len() < MIN_COUNTED_VALUES {
+            self.sort(range, scratch);
+            // Of runs that tie, `max_by_key` gives the last that it sees.
+            return Some(self.runs(scratch).rev().max_by_key(|run| run.length)?.first);
+        }
+        let mut runs: HashMap<u128, Run> = HashMap::default();
+        for &entry in &self.entries[range] {
+            let first = position_in(entry);
+            runs.entry(entry >> POSITION_BITS)
+                .or_insert(Run { first, length: 0 })
+                .length += 1;
+        }
+        let (_, longest) = runs
+            .iter()
+            .min_by_key(|(prefix, run)| (Reverse(run.length), **prefix))?;
+        Some(longest.first)
     }
 
     /// Whether one of the `sorted` positions has the value that is at `wanted`.

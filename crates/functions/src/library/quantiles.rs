@@ -72,15 +72,7 @@ pub(super) fn mode(f: Invocation) -> Result<Typed> {
         let (pool, order) = Pool::ordered(&call.arguments, 1)?;
         let mut sorted = Sorted::default();
         pool.pick(call, |row| {
-            order.sort(pool.items(0, row)?, &mut sorted);
-            // Of runs that tie, `max_by_key` gives the last that it sees.
-            Some(
-                order
-                    .runs(&sorted)
-                    .rev()
-                    .max_by_key(|run| run.length)?
-                    .first,
-            )
+            order.most_frequent(pool.items(0, row)?, &mut sorted)
         })
     });
     Ok(kernel.call([values]))

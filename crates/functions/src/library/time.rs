@@ -308,6 +308,17 @@ fn timestamp_seconds(f: Invocation) -> Result<Typed> {
 /// `date_format(instant, pattern)`, whose pattern must be a constant.
 fn date_format(f: Invocation) -> Result<Typed> {
     let pattern = Pattern::new(&f.literal_text(1)?)?;
+    if pattern.has_only_dates() {
+        // Dates repeat where instants do not, and each is then written only once.
+        let kernel = Kernel::with(&f.name, STRING, pattern, |pattern, call| {
+            let utc = call.zone();
+            call.each_text(|day: NaiveDate, text| {
+                let midnight = NaiveDateTime::from(day).and_utc();
+                pattern.write(text, &midnight.with_timezone(&utc));
+            })
+        });
+        return Ok(kernel.call([f.arg(0).cast(&Date32)?, f.arg(1)]));
+    }
     let kernel = Kernel::with(&f.name, STRING, pattern, |pattern, call| {
         call.each_text(|at: Moment, text| pattern.write(text, &at))
     });
@@ -535,7 +546,8 @@ fn date_trunc(call: &Call) -> Computed<ArrayRef> {
             let midnight = match (*periods.get(name, Period::named))? {
                 // This stays on its side of a change of the clocks.
                 Period::Shorter(length) => return Some(instant - shown.micros_of_day() % length),
-                Period::Day => WallClock(shown.0 - shown.micros_of_day()),
+                Period::Day => shown.midnight_before(0),
+                Period::Month => shown.midnight_before(Civil::of(shown.days()).day - 1),
                 period => WallClock::midnight(period.first_day(shown.date())?),
             };
             midnight.instant_in(&zone)

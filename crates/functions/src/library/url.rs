@@ -1,18 +1,10 @@
 //! `parse_url`, by the rules of Java's `URI`, and the escaping of text in URLs. `parse_url` gives a
 //! part as it is written, with its case and its escapes.
 
-use std::{net::Ipv4Addr, sync::LazyLock};
-
-use regex::Regex;
+use std::net::Ipv4Addr;
 
 use super::Invocation;
 use crate::{Result, semantics::Typed, types::STRING};
-
-/// Splits a URL into five groups: the scheme, the authority, the path, the query and the fragment.
-static PARTS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:([^:/?#]*):)?(?://([^/?#]*))?([^?#]*)(?:\?([^#]*))?(?:#([^#]*))?$")
-        .expect("it is valid")
-});
 
 /// The parts of a URL, as they are written.
 #[derive(Default)]
@@ -34,12 +26,14 @@ struct Server<'a> {
 pub(super) fn parse_url(f: Invocation) -> Result<Typed> {
     if f.arguments.len() == 2 {
         return f.kernel(STRING, |call| {
-            call.each(|(url, name): (&str, &str)| Url::parse(url).map(|url| url.part(name)))
+            call.each_text(|(url, name): (&str, &str), text| {
+                Url::parse(url).map(|url| url.write_part(name, text))
+            })
         });
     }
     f.kernel(STRING, |call| {
-        call.each(|(url, name, key): (&str, &str, &str)| {
-            (name == "QUERY").then(|| Url::parse(url).map(|url| url.parameter(key)))
+        call.each_text(|(url, name, key): (&str, &str, &str), text| {
+            (name == "QUERY").then(|| Url::parse(url).map(|url| url.write_parameter(key, text)))
         })
     })
 }
@@ -51,27 +45,33 @@ impl<'a> Url<'a> {
 
     /// The parts of `text`, or `None` if it is no valid URL.
     fn split(text: &'a str) -> Option<Self> {
-        let is_forbidden = |character: char| {
-            character.is_control()
-                || character.is_whitespace()
-                || r#""<>\^`{|}"#.contains(character)
-        };
-        let is_escape =
-            |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
-        if text.contains(is_forbidden) || !text.split('%').skip(1).all(is_escape) {
+        if !has_valid_characters(text) {
             return None;
         }
 
-        let captures = PARTS.captures(text)?;
-        let [scheme, authority, path, query, fragment] =
-            [1, 2, 3, 4, 5].map(|group| captures.get(group).map(|part| part.as_str()));
+        let (rest, fragment) = cut(text, b'#');
+        if fragment.is_some_and(|fragment| fragment.contains('#')) {
+            return None;
+        }
+        let (rest, query) = cut(rest, b'?');
+        let (scheme, rest) = match rest.bytes().position(|byte| byte == b':' || byte == b'/') {
+            Some(end) if rest[end..].starts_with(':') => (Some(&rest[..end]), &rest[end + 1..]),
+            _ => (None, rest),
+        };
+        let (authority, path) = match rest.strip_prefix("//") {
+            Some(rest) => {
+                let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+                (Some(authority), path)
+            }
+            None => (None, rest),
+        };
         if let Some(scheme) = scheme {
             if !is_scheme(scheme) {
                 return None;
             }
             // An opaque URL such as `mailto:ann@example.com` has no other parts.
-            if authority.is_none() && !path?.starts_with('/') {
-                if path == Some("") && query.is_none() {
+            if authority.is_none() && !path.starts_with('/') {
+                if path.is_empty() && query.is_none() {
                     return None;
                 }
                 return Some(Self {
@@ -83,21 +83,21 @@ impl<'a> Url<'a> {
         }
 
         let ends_at_empty_authority =
-            text.ends_with("//") && authority == Some("") && path == Some("");
-        if path?.contains(['[', ']']) || ends_at_empty_authority {
+            text.ends_with("//") && authority == Some("") && path.is_empty();
+        if path.contains('[') || path.contains(']') || ends_at_empty_authority {
             return None;
         }
         Some(Self {
             scheme,
             authority: authority.filter(|authority| !authority.is_empty()),
-            path,
+            path: Some(path),
             query,
             fragment,
         })
     }
 
-    /// The part that Spark knows by this `name`, such as `HOST`.
-    fn part(&self, name: &str) -> Option<String> {
+    /// Appends the part that Spark knows by this `name`, such as `HOST`. `None` if there is none.
+    fn write_part(&self, name: &str, text: &mut String) -> Option<()> {
         let part = match name {
             "PROTOCOL" => self.scheme,
             "AUTHORITY" => self.authority,
@@ -107,20 +107,21 @@ impl<'a> Url<'a> {
             "QUERY" => self.query,
             "REF" => self.fragment,
             "FILE" if let Some(query) = self.query => {
-                return Some(format!("{}?{query}", self.path?));
+                text.extend([self.path?, "?"]);
+                Some(query)
             }
             "FILE" => self.path,
             _ => None,
         };
-        part.map(str::to_owned)
+        text.push_str(part?);
+        Some(())
     }
 
-    /// The value of the query's first parameter that has this `key`.
-    fn parameter(&self, key: &str) -> Option<String> {
-        self.query?
-            .split('&')
-            .find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))
-            .map(str::to_owned)
+    /// Appends the value of the query's first parameter that has this `key`. `None` if there is none.
+    fn write_parameter(&self, key: &str, text: &mut String) -> Option<()> {
+        let mut pairs = self.query?.split('&');
+        text.push_str(pairs.find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))?);
+        Some(())
     }
 
     /// The server that the authority names. `None` if it names none, as when its host has an
@@ -141,6 +142,34 @@ impl<'a> Url<'a> {
     }
 }
 
+/// Whether a URL may have each character of `text`, and two hexadecimal digits follow each `%`.
+fn has_valid_characters(text: &str) -> bool {
+    let is_forbidden = |byte: u8| {
+        byte <= b' '
+            || matches!(
+                byte,
+                b'"' | b'<' | b'>' | b'\\' | b'^' | b'`' | b'{'..=b'}' | 0x7f
+            )
+    };
+    let is_invisible = |character: char| character.is_control() || character.is_whitespace();
+    let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+    // Looking at every byte lets the compiler use vector instructions.
+    let has_forbidden = text
+        .bytes()
+        .fold(false, |found, byte| found | is_forbidden(byte));
+    !has_forbidden
+        && (text.is_ascii() || !text.contains(is_invisible))
+        && text.split('%').skip(1).all(is_escape)
+}
+
+/// What is before the first `separator`, which is ASCII, and what is after it if there is one.
+fn cut(text: &str, separator: u8) -> (&str, Option<&str>) {
+    match memchr::memchr(separator, text.as_bytes()) {
+        Some(position) => (&text[..position], Some(&text[position + 1..])),
+        None => (text, None),
+    }
+}
+
 fn is_scheme(scheme: &str) -> bool {
     let is_allowed =
         |character: char| character.is_ascii_alphanumeric() || "+-.".contains(character);
@@ -150,17 +179,18 @@ fn is_scheme(scheme: &str) -> bool {
 /// Whether `host` is labels of letters, digits and inner hyphens, with dots between them. The last
 /// of several labels must start with a letter.
 fn is_host_name(host: &str) -> bool {
-    let labels: Vec<&str> = host.strip_suffix('.').unwrap_or(host).split('.').collect();
-    let is_label = |label: &&str| {
+    let host = host.strip_suffix('.').unwrap_or(host);
+    let is_label = |label: &[u8]| {
+        let is_allowed = |&byte: &u8| byte.is_ascii_alphanumeric() || byte == b'-';
         !label.is_empty()
-            && label.trim_matches('-') == *label
-            && label
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+            && !label.starts_with(b"-")
+            && !label.ends_with(b"-")
+            && label.iter().all(is_allowed)
     };
-    let ends_in_word = labels.len() == 1
-        || labels[labels.len() - 1].starts_with(|first: char| first.is_alphabetic());
-    labels.iter().all(is_label) && ends_in_word
+    let ends_in_word = host
+        .rsplit_once('.')
+        .is_none_or(|(_, last)| last.starts_with(|first: char| first.is_ascii_alphabetic()));
+    host.as_bytes().split(|&byte| byte == b'.').all(is_label) && ends_in_word
 }
 
 /// `url_encode`: `text` as an HTML form sends it.

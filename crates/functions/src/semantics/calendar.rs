@@ -36,6 +36,9 @@ pub const OUT_OF_RANGE: &str = "overflow: a date or an interval is out of range"
 /// A time that the clocks show twice is the earlier one, and one that they skip is moved on by the
 /// length of the gap.
 pub fn at_local(zone: &Tz, local: NaiveDateTime) -> Option<Moment> {
+    if zone.fixed_micros() == Some(0) {
+        return Some(zone.from_utc_datetime(&local));
+    }
     if let Some(moment) = zone.from_local_datetime(&local).earliest() {
         return Some(moment);
     }

@@ -17,7 +17,7 @@ use datafusion_expr::{
     utils::AggregateOrderSensitivity,
 };
 
-use super::{Prefixes, normalised, sum::valid_rows};
+use super::{Prefixes, counting_rows, normalised};
 
 /// The aggregate `max` of arrays or structs if `is_max`, and otherwise their `min`.
 pub fn nested_extreme(is_max: bool) -> Arc<AggregateUDF> {
@@ -155,8 +155,11 @@ impl GroupsAccumulator for Best {
         self.values.resize(count, Vec::new());
         self.prefixes.resize(count, 0);
         let values = normalised(&values[0]);
-        let contenders =
-            UInt32Array::from(self.contenders(&values, groups, valid_rows(&values, filter)));
+        let contenders = UInt32Array::from(self.contenders(
+            &values,
+            groups,
+            counting_rows(values.logical_nulls(), filter),
+        ));
         let encoded = self
             .converter
             .convert_columns(&[take(&values, &contenders, None)?])?;
@@ -185,7 +188,7 @@ impl GroupsAccumulator for Best {
         values: &[ArrayRef],
         filter: Option<&BooleanArray>,
     ) -> Result<Vec<ArrayRef>> {
-        let Some(valid) = valid_rows(&values[0], filter) else {
+        let Some(valid) = counting_rows(values[0].logical_nulls(), filter) else {
             return Ok(values.to_vec());
         };
         let is_skipped = BooleanArray::new(!valid.inner(), None);

@@ -3,7 +3,7 @@
 use std::fmt::{LowerExp, Write};
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray},
+    array::{Array, ArrayRef, AsArray, StringViewArray},
     compute::cast,
     datatypes::*,
     util::display::array_value_to_string,
@@ -18,7 +18,7 @@ use super::{
     decimal, intervals, push_padded,
     rows::{CALENDAR, clock, raw_values},
 };
-use crate::types::{IntervalRange, map_parts};
+use crate::types::{IntervalRange, STRING, map_parts};
 
 /// Spells each value of the only argument of `call`, which is of a `declared` type.
 pub(super) fn render_each(call: &Call, declared: &DataType) -> Result<ArrayRef> {
@@ -46,6 +46,21 @@ pub(super) fn render_each(call: &Call, declared: &DataType) -> Result<ArrayRef> 
         }
         _ => call.rows(|row| render_as(values, declared, row)),
     }
+}
+
+/// Spells all `values`, which are of a `declared` type.
+pub fn render_all(values: &ArrayRef, declared: &DataType) -> Result<StringViewArray> {
+    if let Some(texts) = values.as_string_view_opt() {
+        return Ok(texts.clone());
+    }
+    let call = Call {
+        arguments: vec![values.clone()],
+        rows: values.len(),
+        result: STRING,
+        is_try: false,
+        first_row: 0,
+    };
+    Ok(render_each(&call, declared)?.as_string_view().clone())
 }
 
 /// Spells the value at `row`. `None` for a null.

@@ -189,7 +189,7 @@ pub fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 }
 
 /// The numbers that a primitive column stores, whatever its type calls them.
-pub(super) fn raw_values<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
+pub fn raw_values<T: ArrowNativeType>(column: &ArrayRef) -> ScalarBuffer<T> {
     assert_eq!(
         column.data_type().primitive_width(),
         Some(size_of::<T>()),

@@ -23,7 +23,7 @@ use datafusion_expr::{
 };
 use datafusion_functions_aggregate::sum::Sum;
 
-use super::Kernel;
+use super::{Kernel, counting_rows};
 
 /// The type of partial totals, whatever the scale of their digits.
 pub const TOTAL: DataType = DataType::Decimal128(38, 0);
@@ -152,20 +152,12 @@ fn for_each_value(
         }
     }
 
-    let valid = valid_rows(values, filter);
+    let valid = counting_rows(values.logical_nulls(), filter);
     match values.data_type() {
         DataType::Int64 => typed(values.as_primitive::<Int64Type>(), valid, visit),
         DataType::UInt64 => typed(values.as_primitive::<UInt64Type>(), valid, visit),
         _ => typed(values.as_primitive::<Decimal128Type>(), valid, visit),
     }
-}
-
-/// Which rows are not null and pass `filter`. `None` stands for all.
-pub fn valid_rows(values: &ArrayRef, filter: Option<&BooleanArray>) -> Option<NullBuffer> {
-    let passed = filter.and_then(|filter| {
-        NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls())
-    });
-    NullBuffer::union(values.nulls(), passed.as_ref())
 }
 
 /// The error for a sum that does not fit its `result` type.
@@ -323,8 +315,11 @@ impl GroupsAccumulator for Totals {
         let mut totals = vec![0; values[0].len()];
         for_each_value(&values[0], None, |row, value| totals[row] = value);
         Ok(vec![Arc::new(
-            Decimal128Array::new(totals.into(), valid_rows(&values[0], filter))
-                .with_data_type(TOTAL),
+            Decimal128Array::new(
+                totals.into(),
+                counting_rows(values[0].logical_nulls(), filter),
+            )
+            .with_data_type(TOTAL),
         )])
     }
 

@@ -9,7 +9,7 @@ use datafusion_common::{
 };
 use datafusion_expr::{Case, Expr, ExprSchemable, Operator, ScalarUDF, binary_expr, cast, lit};
 
-use super::unify;
+use super::{rows::zone_of, unify};
 use crate::{
     Error, Result,
     error::Translate,
@@ -113,7 +113,7 @@ impl Typed {
 
     /// A comparison such as `self < other`, in the type that the two have in common.
     pub fn compare(self, operator: Operator, other: Self) -> Result<Self> {
-        let [left, right] = Self::comparable([self, other].into())?
+        let [left, right] = Self::comparable(with_local_constants([self, other].into())?)?
             .try_into()
             .expect("there are two");
         Ok(Self::new(
@@ -181,7 +181,8 @@ impl Typed {
 
     /// `self IN (list)`.
     pub fn in_list(self, list: Vec<Self>) -> Result<Self> {
-        let operands = Self::comparable([self].into_iter().chain(list).collect())?;
+        let operands = with_local_constants([self].into_iter().chain(list).collect())?;
+        let operands = Self::comparable(operands)?;
         let mut exprs = operands.into_iter().map(|operand| operand.expr);
         let value = exprs.next().expect("it is the first");
 
@@ -286,6 +287,29 @@ fn levels_of_coalesce(expr: &Expr) -> usize {
         }
         _ => 0,
     }
+}
+
+/// `operands` of a comparison. If those that are not constants are timestamps without a zone, each constant
+/// instant becomes one too. A cast of the others would hide them from the files' statistics.
+///
+/// That keeps the order only in a zone whose clocks never change.
+fn with_local_constants(operands: Vec<Typed>) -> Result<Vec<Typed>> {
+    let is_constant = |operand: &Typed| operand.expr.as_literal().is_some();
+    let is_local = |operand: &Typed| matches!(operand.data_type, Timestamp(_, None));
+    if !operands.iter().any(is_local)
+        || !operands
+            .iter()
+            .all(|operand| is_local(operand) || is_constant(operand))
+    {
+        return Ok(operands);
+    }
+    let as_local = |operand: Typed| match operand.data_type {
+        Timestamp(unit, Some(_)) if zone_of(&operand.data_type).fixed_micros().is_some() => {
+            operand.cast(&Timestamp(unit, None))
+        }
+        _ => Ok(operand),
+    };
+    operands.into_iter().map(as_local).collect()
 }
 
 /// The number of nodes that `expr` will have once it is simplified, or some number above `limit`.

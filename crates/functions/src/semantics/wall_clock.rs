@@ -47,6 +47,12 @@ impl WallClock {
         Self(i64::from(day.to_epoch_days()) * DAY)
     }
 
+    /// The start of the day that is so many `days` before this one.
+    #[inline]
+    pub fn midnight_before(self, days: u32) -> Self {
+        Self(self.0 - self.micros_of_day() - i64::from(days) * DAY)
+    }
+
     /// The days from 1970-01-01.
     #[inline]
     pub fn days(self) -> i32 {

@@ -61,9 +61,7 @@ impl Analyzer {
             None => WindowFrameBound::CurrentRow,
         };
         let frame = WindowFrame::new_bounds(units, start, end);
-        if matches!(start_bound, ast::WindowFrameBound::Following(None))
-            || matches!(end_bound, Some(ast::WindowFrameBound::Preceding(None)))
-        {
+        if ends_before_it_starts(&frame) {
             return Err(Error::Plan("a window's frame ends before it starts".into()));
         }
 
@@ -305,4 +303,18 @@ fn merged_with_base(
         window_frame: spec.window_frame.clone().or(base.window_frame),
         ..base
     })
+}
+
+/// Whether `frame` starts after all rows, ends before all rows, or starts after the current row and
+/// ends before it.
+fn ends_before_it_starts(frame: &WindowFrame) -> bool {
+    use WindowFrameBound::{Following, Preceding};
+    let is_positive = |offset: &ScalarValue| {
+        ScalarValue::new_zero(&offset.data_type()).is_ok_and(|zero| *offset > zero)
+    };
+    match (&frame.start_bound, &frame.end_bound) {
+        (Following(offset), _) | (_, Preceding(offset)) if offset.is_null() => true,
+        (Following(start), Preceding(end)) => is_positive(start) && is_positive(end),
+        _ => false,
+    }
 }

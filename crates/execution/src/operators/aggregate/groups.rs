@@ -2,7 +2,10 @@
 
 use std::{mem, sync::Arc};
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::{
+    array::{ArrayRef, RecordBatch, StructArray},
+    datatypes::DataType,
+};
 use datafusion_common::Result;
 use datafusion_expr::{EmitTo, GroupsAccumulator};
 
@@ -12,6 +15,7 @@ use crate::{
     context::Memory,
     keys::{KeyTable, Keys, Scratch},
     operators::arguments::Input,
+    plan::Level,
 };
 
 /// A table of keys, and each function's state for each of them.
@@ -51,12 +55,12 @@ impl Groups {
         self.table.group(keys, &mut self.scratch, &mut self.ids)?;
 
         let count = self.table.len();
-        for (accumulator, Input { values, filter }) in self.accumulators.iter_mut().zip(&inputs) {
-            match source {
-                Source::Rows { .. } => {
-                    accumulator.update_batch(values, &self.ids, filter.as_ref(), count)?;
-                }
-                Source::States => accumulator.merge_batch(values, &self.ids, count)?,
+        for (position, Input { values, filter }) in inputs.iter().enumerate() {
+            let accumulator = &mut self.accumulators[position];
+            if source.gives_states(&self.spec, position) {
+                accumulator.merge_batch(values, &self.ids, count)?;
+            } else {
+                accumulator.update_batch(values, &self.ids, filter.as_ref(), count)?;
             }
         }
 
@@ -79,8 +83,13 @@ impl Groups {
     pub fn ungrouped_states(&self, source: &Source, rows: &RecordBatch) -> Result<RecordBatch> {
         let inputs = source.inputs(&self.spec, rows)?;
         let mut columns = source.keys(&self.spec, rows)?;
-        for (accumulator, input) in self.accumulators.iter().zip(inputs) {
-            columns.extend(accumulator.convert_to_state(&input.values, input.filter.as_ref())?);
+        for (position, Input { values, filter }) in inputs.into_iter().enumerate() {
+            if source.gives_states(&self.spec, position) {
+                columns.extend(values);
+            } else {
+                let accumulator = &self.accumulators[position];
+                columns.extend(accumulator.convert_to_state(&values, filter.as_ref())?);
+            }
         }
         batch(&self.spec.state_schema, columns, rows.num_rows())
     }
@@ -119,8 +128,15 @@ impl Groups {
             return Ok((Vec::new(), self.memory));
         }
         let mut columns = self.table.take()?;
-        for mut accumulator in self.accumulators {
-            columns.push(accumulator.evaluate(EmitTo::All)?);
+        for (mut accumulator, level) in self.accumulators.into_iter().zip(&self.spec.levels) {
+            let result = self.spec.schema.field(columns.len()).data_type();
+            columns.push(match (level, result) {
+                (Level::Fine, DataType::Struct(fields)) => {
+                    let states = accumulator.state(EmitTo::All)?;
+                    Arc::new(StructArray::try_new(fields.clone(), states, None)?)
+                }
+                _ => accumulator.evaluate(EmitTo::All)?,
+            });
         }
         let results = batch(&self.spec.schema, columns, count)?;
         Ok((slices(results).collect(), self.memory))

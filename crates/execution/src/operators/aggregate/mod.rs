@@ -1,11 +1,14 @@
-//! A hash aggregate: our table of keys, with DataFusion's accumulators.
+//! A hash aggregate: our table of keys, with an accumulator for each function.
 //!
 //! An aggregate before a shuffle simply hands on its groups when they fill its memory (`partial`).
 //! Any other spills their states, divided by the hash of their keys, and then merges one part at a
 //! time (`complete`).
 
 mod complete;
+mod covariance;
+mod first_or_last;
 mod groups;
+mod lists;
 mod partial;
 mod sets;
 mod total;
@@ -13,7 +16,7 @@ mod total;
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, RecordBatch},
+    array::{ArrayRef, AsArray, RecordBatch},
     datatypes::{DataType, SchemaRef},
 };
 use datafusion_common::Result;
@@ -21,12 +24,13 @@ use datafusion_expr::GroupsAccumulator;
 use datafusion_physical_expr::{GroupsAccumulatorAdapter, aggregate::AggregateFunctionExpr};
 use fatwood_functions::expr::{BoundExpr, evaluate};
 
+use self::{covariance::Covariances, first_or_last::FirstOrLast, lists::Lists};
 use super::arguments::{Arguments, Input};
 use crate::{
     batches::{Batches, lazy},
     codegen::Segments,
     context::TaskContext,
-    plan::{Aggregate, GroupingSet, Mode, Plan},
+    plan::{Aggregate, GroupingSet, Level, Mode, Plan},
     select::bind_all,
 };
 
@@ -65,6 +69,8 @@ struct Spec {
     key_types: Vec<DataType>,
     sets: Vec<GroupingSet>,
     functions: Vec<Arc<AggregateFunctionExpr>>,
+    /// The level of each function's call.
+    levels: Vec<Level>,
     /// How many columns the state of each function has.
     state_widths: Vec<usize>,
     /// The keys, and the states of the functions.
@@ -102,6 +108,7 @@ impl Spec {
                 .collect(),
             sets: aggregate.sets.clone(),
             functions,
+            levels: aggregate.calls.iter().map(|call| call.level).collect(),
             state_widths,
             state_schema: aggregate.state_schema(&plan.schema)?,
             schema: plan.schema.clone(),
@@ -111,19 +118,33 @@ impl Spec {
 
     /// An empty accumulator for each function.
     fn new_accumulators(&self) -> Result<Vec<Box<dyn GroupsAccumulator>>> {
-        let mut accumulators = Vec::new();
-        for function in &self.functions {
-            if function.groups_accumulator_supported() {
-                accumulators.push(function.create_groups_accumulator()?);
-            } else {
-                // Such a function gets an accumulator of its own for each group.
-                let function = function.clone();
-                let adapter = GroupsAccumulatorAdapter::new(move || function.create_accumulator());
-                accumulators.push(Box::new(adapter));
-            }
-        }
-        Ok(accumulators)
+        self.functions.iter().map(new_accumulator).collect()
     }
+}
+
+/// An empty accumulator of `function` for any number of groups. Ours lay out their states as the
+/// function's own accumulators do.
+fn new_accumulator(function: &Arc<AggregateFunctionExpr>) -> Result<Box<dyn GroupsAccumulator>> {
+    let result = function.field().data_type().clone();
+    let is_plain = function.order_bys().is_empty() && !function.is_distinct();
+    let ignores_nulls = function.ignore_nulls();
+    if is_plain {
+        match function.fun().name() {
+            "first_value" => return Ok(Box::new(FirstOrLast::first(result, ignores_nulls))),
+            "last_value" => return Ok(Box::new(FirstOrLast::last(result, ignores_nulls))),
+            "covar_pop" => return Ok(Box::new(Covariances::of_populations())),
+            "covar_samp" => return Ok(Box::new(Covariances::of_samples())),
+            "array_agg" if ignores_nulls => return Ok(Box::new(Lists::new(result)?)),
+            _ => {}
+        }
+    }
+    if function.groups_accumulator_supported() {
+        return function.create_groups_accumulator();
+    }
+    // Any other function gets an accumulator of its own for each group.
+    let function = function.clone();
+    let adapter = GroupsAccumulatorAdapter::new(move || function.create_accumulator());
+    Ok(Box::new(adapter))
 }
 
 impl Source {
@@ -134,10 +155,23 @@ impl Source {
         }
     }
 
+    /// Whether the input of the function at `position` is states to merge, and not values to add.
+    fn gives_states(&self, spec: &Spec, position: usize) -> bool {
+        matches!(self, Self::States) || spec.levels[position] == Level::Coarse
+    }
+
     /// What the accumulator of each function takes from `rows`.
     fn inputs(&self, spec: &Spec, rows: &RecordBatch) -> Result<Vec<Input>> {
         match self {
-            Self::Rows { arguments, .. } => arguments.evaluate(rows),
+            Self::Rows { arguments, .. } => {
+                let mut inputs = arguments.evaluate(rows)?;
+                for (input, level) in inputs.iter_mut().zip(&spec.levels) {
+                    if *level == Level::Coarse {
+                        input.values = input.values[0].as_struct().columns().to_vec();
+                    }
+                }
+                Ok(inputs)
+            }
             Self::States => {
                 let states = &rows.columns()[spec.key_types.len()..];
                 Ok(Input::split(states, &spec.state_widths))

@@ -20,11 +20,12 @@ pub(super) fn over(spec: &Spec, source: &Source, mode: Mode, input: Batches) -> 
     let mut memory = spec.context.memory();
     for rows in input {
         let inputs = source.inputs(spec, &rows?)?;
-        for (accumulator, input) in accumulators.iter_mut().zip(inputs) {
+        for (position, input) in inputs.into_iter().enumerate() {
             let values = input.passing()?;
-            match source {
-                Source::Rows { .. } => accumulator.update_batch(&values)?,
-                Source::States => accumulator.merge_batch(&values)?,
+            if source.gives_states(spec, position) {
+                accumulators[position].merge_batch(&values)?;
+            } else {
+                accumulators[position].update_batch(&values)?;
             }
         }
         let bytes = accumulators.iter().map(|state| state.size()).sum();

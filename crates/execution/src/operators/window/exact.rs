@@ -10,11 +10,11 @@ use arrow::{
     datatypes::{DataType, Decimal128Type},
 };
 use datafusion_common::Result;
-use fatwood_functions::semantics::sum;
+use fatwood_functions::semantics::{counting_rows, sum};
 
 use super::{Function, Reach, Rows, Setting, buffer::Numbers, frames::Frames};
 use crate::{
-    operators::arguments::{CallArguments, counting_rows},
+    operators::arguments::CallArguments,
     plan::{AggregateCall, Frame},
 };
 

@@ -13,13 +13,13 @@ use arrow::{
     datatypes::{DataType, Decimal128Type},
 };
 use datafusion_common::Result;
-use fatwood_functions::semantics::retyped;
+use fatwood_functions::semantics::{counting_rows, retyped};
 
 use super::{Function, Reach, Rows, Setting, buffer::Numbers, frames::Frames};
 use crate::{
     context::Memory,
     keys::{integers, is_integer},
-    operators::arguments::{CallArguments, counting_rows},
+    operators::arguments::CallArguments,
     plan::{AggregateCall, Frame},
 };
 

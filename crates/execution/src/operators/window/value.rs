@@ -8,13 +8,13 @@ use arrow::{
     compute::interleave,
 };
 use datafusion_common::Result;
-use fatwood_functions::expr::{Expr, Literal};
+use fatwood_functions::{
+    expr::{Expr, Literal},
+    semantics::counting_rows,
+};
 
 use super::{Function, Reach, Rows, Setting, frames::Frames, marks::Marks};
-use crate::{
-    operators::arguments::{CallArguments, counting_rows},
-    plan::Pick,
-};
+use crate::{operators::arguments::CallArguments, plan::Pick};
 
 /// One call of such a function.
 pub(super) struct Value {

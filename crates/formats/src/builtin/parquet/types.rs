@@ -30,19 +30,16 @@ pub(super) fn decoded(inferred: &ArrowReaderMetadata) -> Schema {
             };
             DataType::Timestamp(TimeUnit::Microsecond, zone)
         }
+        // Views decode without copying each string.
+        text if stored::table_type(text) == DataType::Utf8View => DataType::Utf8View,
         other => other.clone(),
     };
     let columns = inferred.parquet_schema().columns();
     let fields = with_leaves(inferred.schema().fields(), columns, &retype);
 
-    // Views decode without copying each string.
-    let with_views = |field: &FieldRef| match stored::table_type(field.data_type()) {
-        DataType::Utf8View => Field::clone(field).with_data_type(DataType::Utf8View),
-        _ => Field::clone(field),
-    };
     let mut metadata = inferred.schema().metadata().clone();
     metadata.retain(|key, _| key == WRITTEN_TYPES || key == intervals::SPARK_SCHEMA);
-    Schema::new_with_metadata(Vec::from_iter(fields.iter().map(with_views)), metadata)
+    Schema::new_with_metadata(fields, metadata)
 }
 
 /// The file's columns with their UUIDs as text, and their intervals. `given` are those that the

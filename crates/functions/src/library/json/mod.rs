@@ -6,10 +6,9 @@ mod typed;
 mod value;
 mod write;
 
-use arrow::{
-    array::{Array, AsArray},
-    datatypes::DataType::*,
-};
+use std::sync::Arc;
+
+use arrow::{array::AsArray, datatypes::DataType::*};
 use fatwood_formats::schema::{parse, parse_declared};
 use parser::Wanted;
 use path::Path;
@@ -83,12 +82,7 @@ fn to_json(f: Invocation) -> Result<Typed> {
         return f.refuse("takes a struct, an array or a map");
     }
     let kernel = Kernel::with(&f.name, STRING, f.type_of(0), |declared, call| {
-        let values = call.array(0)?;
-        call.rows(|row| {
-            values
-                .is_valid(row)
-                .then(|| write::write(&values, declared, row))
-        })
+        Ok(Arc::new(write::write(&call.array(0)?, declared)?))
     });
     Ok(kernel.call(f.arguments))
 }

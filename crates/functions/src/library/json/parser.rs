@@ -50,11 +50,21 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Checks a value that is not wanted. A string needs no call.
+    #[inline(always)]
+    fn skip(&mut self, depth: usize) -> Option<()> {
+        match self.peek()? {
+            b'"' | b'\'' if depth <= MAX_NESTING => self.string().map(drop),
+            _ => self.value(&Wanted::Nothing, depth).map(drop),
+        }
+    }
+
+    #[inline(never)]
     fn array(&mut self, wanted: &Wanted, depth: usize) -> Option<Json<'a>> {
         let mut items = Vec::new();
         self.list(b']', |parser| {
             match wanted {
-                Wanted::Nothing => drop(parser.value(wanted, depth)?),
+                Wanted::Nothing => parser.skip(depth)?,
                 Wanted::Items(each) => items.push(parser.value(each, depth)?),
                 _ => items.push(parser.value(&Wanted::All, depth)?),
             }
@@ -63,6 +73,7 @@ impl<'a> Parser<'a> {
         Some(Json::Array(items))
     }
 
+    #[inline(never)]
     fn object(&mut self, wanted: &Wanted, depth: usize) -> Option<Json<'a>> {
         let mut fields = Vec::new();
         self.list(b'}', |parser| {
@@ -76,9 +87,9 @@ impl<'a> Parser<'a> {
                     .map(|(_, parts)| parts),
                 _ => Some(&Wanted::All),
             };
-            let value = parser.value(of_field.unwrap_or(&Wanted::Nothing), depth)?;
-            if of_field.is_some() {
-                fields.push((key, value));
+            match of_field {
+                Some(parts) => fields.push((key, parser.value(parts, depth)?)),
+                None => parser.skip(depth)?,
             }
             Some(())
         })?;
@@ -115,29 +126,35 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads a string in double or single quotes.
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Option<Cow<'a, str>> {
         let quote = self.peek().filter(|byte| matches!(byte, b'"' | b'\''))?;
         self.position += 1;
-        let mut string = Cow::Borrowed(self.plain_characters(quote)?);
+        let start = self.plain_characters(quote)?;
+        if self.rest()[0] != quote {
+            return self.unescaped(start, quote).map(Cow::Owned);
+        }
+        self.position += 1;
+        Some(Cow::Borrowed(start))
+    }
+
+    /// Reads the rest of a string whose `start` has ended at a backslash.
+    #[cold]
+    fn unescaped(&mut self, start: &str, quote: u8) -> Option<String> {
+        let mut string = start.to_owned();
         while self.rest()[0] != quote {
             self.position += 1;
-            let escaped = self.escape()?;
-            string.to_mut().push(escaped);
-            string.to_mut().push_str(self.plain_characters(quote)?);
+            string.push(self.escape()?);
+            string.push_str(self.plain_characters(quote)?);
         }
         self.position += 1;
         Some(string)
     }
 
     /// Reads up to the next `quote` or backslash, of which there must be one.
-    #[inline]
+    #[inline(always)]
     fn plain_characters(&mut self, quote: u8) -> Option<&'a str> {
-        let length = self
-            .rest()
-            .iter()
-            .position(|&byte| byte == quote || byte == b'\\')?;
-        self.take_bytes(length)
+        self.take_bytes(find_quote_or_backslash(self.rest(), quote)?)
     }
 
     /// Reads what follows a backslash.
@@ -203,6 +220,30 @@ impl<'a> Parser<'a> {
     fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.position..]
     }
+}
+
+/// The position of the first `quote` or backslash. It looks at eight bytes at once, and for short strings is
+/// quicker than a call of `memchr`.
+#[inline(always)]
+fn find_quote_or_backslash(bytes: &[u8], quote: u8) -> Option<usize> {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // The lowest bit that this sets is the high one of the first byte that is `wanted`.
+    let marks = |word: u64, wanted: u8| {
+        let differences = word ^ (ONES * u64::from(wanted));
+        differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+    };
+    let (words, rest) = bytes.as_chunks();
+    for (index, &word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(word);
+        let found = marks(word, quote) | marks(word, b'\\');
+        if found != 0 {
+            return Some(8 * index + found.trailing_zeros() as usize / 8);
+        }
+    }
+    let in_rest = rest
+        .iter()
+        .position(|&byte| byte == quote || byte == b'\\')?;
+    Some(8 * words.len() + in_rest)
 }
 
 /// Whether `word` is a number by the JSON standard, which allows no leading zero and no bare point.

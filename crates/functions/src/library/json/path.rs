@@ -77,6 +77,9 @@ fn follow<'a>(value: &'a Json, steps: &[Step], in_array: bool) -> Option<Cow<'a,
     match steps {
         [] => match value {
             Json::Text(text) if !in_array => Some(Cow::Borrowed(text)),
+            Json::Number(digits) if digits.bytes().all(|byte| byte.is_ascii_digit()) => {
+                Some(Cow::Borrowed(digits))
+            }
             _ => Some(value.to_string().into()),
         },
         [Step::Key(name), rest @ ..] => value

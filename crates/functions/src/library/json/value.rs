@@ -59,6 +59,20 @@ pub(super) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
+/// Appends `text` to `json` as a JSON string.
+pub(super) fn push_quoted(json: &mut String, text: &str) {
+    let needs_escape = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\';
+    // Looking at every byte lets the compiler use vector instructions.
+    if text
+        .bytes()
+        .fold(false, |found, byte| found | needs_escape(byte))
+    {
+        json.push_str(&quoted(text));
+    } else {
+        json.extend(["\"", text, "\""]);
+    }
+}
+
 /// Whether a [`Json::Number`] is written with digits alone, after any minus sign.
 pub(super) fn is_integer(number: &str) -> bool {
     number

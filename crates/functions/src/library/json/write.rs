@@ -1,78 +1,144 @@
-//! Values of any type as JSON text, for `to_json`.
+//! Values of any type as JSON text, for `to_json`. The parts of nested values are written first, a whole
+//! column at a time.
 
 use arrow::{
-    array::{Array, AsArray},
-    datatypes::DataType::{self, *},
+    array::{Array, ArrayRef, AsArray, StringViewArray},
+    datatypes::{
+        DataType::{self, *},
+        Fields,
+    },
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
+use datafusion_common::Result;
 
-use super::value::quoted;
+use super::value::{push_quoted, quoted};
 use crate::{
-    semantics::{clock, render_as},
+    semantics::{Texts, clock, compacted, render_all, render_as},
     types::map_parts,
 };
 
-/// The value in one row as JSON text. A struct leaves out its nulls.
-pub(super) fn write(values: &dyn Array, declared: &DataType, row: usize) -> String {
-    if is_null(values, row) {
-        return "null".into();
-    }
-    match declared {
-        List(item) => {
-            let items = values.as_list::<i32>().value(row);
-            let texts: Vec<String> = (0..items.len())
-                .map(|position| write(&items, item.data_type(), position))
-                .collect();
-            format!("[{}]", texts.join(","))
-        }
-        Struct(fields) => {
-            let mut members = Vec::new();
-            for (field, child) in fields.iter().zip(values.as_struct().columns()) {
-                if !is_null(child, row) {
-                    let value = write(child, field.data_type(), row);
-                    members.push(format!("{}:{value}", quoted(field.name())));
-                }
-            }
-            format!("{{{}}}", members.join(","))
-        }
+/// Each of `values` as JSON text. A null stays a null, and a struct leaves out its nulls.
+pub(super) fn write(values: &ArrayRef, declared: &DataType) -> Result<StringViewArray> {
+    Ok(match declared {
+        List(item) => arrays(values, item.data_type())?,
+        Struct(fields) => structs(values, fields)?,
         _ if let Some((key_type, value_type)) = map_parts(declared) => {
-            let entries = values.as_map().value(row);
-            let mut members = Vec::with_capacity(entries.len());
-            for entry in 0..entries.len() {
-                let name = key(entries.column(0), key_type, entry);
-                let value = write(entries.column(1), value_type, entry);
-                members.push(format!("{}:{value}", quoted(&name)));
-            }
-            format!("{{{}}}", members.join(","))
+            maps(values, key_type, value_type)?
         }
         Timestamp(_, zone) => {
-            let count = values.to_data().buffer::<i64>(0)[row];
-            let moment = clock(values.data_type())(count);
-            let text = moment.to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
-            if zone.is_some() {
-                quoted(&text)
-            } else {
-                quoted(text.trim_end_matches('Z'))
-            }
+            let data = values.to_data();
+            let counts = data.buffer::<i64>(0);
+            let to_moment = clock(values.data_type());
+            each_text(values, |row, text| {
+                let moment = to_moment(counts[row]);
+                let spelled = moment.to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
+                if zone.is_some() {
+                    push_quoted(text, &spelled);
+                } else {
+                    push_quoted(text, spelled.trim_end_matches('Z'));
+                }
+            })
         }
-        Binary => quoted(&STANDARD.encode(values.as_binary::<i32>().value(row))),
+        Binary => {
+            let bytes = values.as_binary::<i32>();
+            each_text(values, |row, text| {
+                push_quoted(text, &STANDARD.encode(bytes.value(row)))
+            })
+        }
+        Null | Boolean => render_all(values, declared)?,
+        _ if declared.is_integer() || declared.is_decimal() => render_all(values, declared)?,
         _ => {
-            let text = render_as(values, declared, row).unwrap_or_default();
-            // A NaN or an infinity does not end in a digit, and needs quotes.
-            let is_number =
-                declared.is_numeric() && text.ends_with(|last: char| last.is_ascii_digit());
-            if is_number || *declared == Boolean {
-                text
-            } else {
-                quoted(&text)
-            }
+            let texts = render_all(values, declared)?;
+            let is_float = declared.is_floating();
+            each_text(values, |row, text| {
+                let spelled = texts.value(row);
+                // A NaN or an infinity does not end in a digit, and needs quotes.
+                if is_float && spelled.ends_with(|last: char| last.is_ascii_digit()) {
+                    text.push_str(spelled);
+                } else {
+                    push_quoted(text, spelled);
+                }
+            })
         }
-    }
+    })
 }
 
-/// Whether a value is null. A column of the null type has no bitmap to say so.
-fn is_null(values: &dyn Array, row: usize) -> bool {
-    values.data_type().is_null() || values.is_null(row)
+/// For each of `values` that is not null, what `write` appends to an empty text.
+fn each_text(values: &ArrayRef, mut write: impl FnMut(usize, &mut String)) -> StringViewArray {
+    let nulls = values.logical_nulls();
+    let mut texts = Texts::with_capacity(values.len());
+    for row in 0..values.len() {
+        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+            texts.push_with(|text| write(row, text));
+        } else {
+            texts.push("");
+        }
+    }
+    texts.finish(nulls)
+}
+
+fn arrays(values: &ArrayRef, item_type: &DataType) -> Result<StringViewArray> {
+    let lists = compacted(values)?;
+    let offsets = lists.value_offsets();
+    let items = write(lists.values(), item_type)?;
+    Ok(each_text(values, |row, text| {
+        text.push('[');
+        for item in offsets[row]..offsets[row + 1] {
+            if item > offsets[row] {
+                text.push(',');
+            }
+            text.push_str(or_null(&items, item as usize));
+        }
+        text.push(']');
+    }))
+}
+
+fn structs(values: &ArrayRef, fields: &Fields) -> Result<StringViewArray> {
+    let mut members = Vec::new();
+    for (field, child) in fields.iter().zip(values.as_struct().columns()) {
+        members.push((quoted(field.name()) + ":", write(child, field.data_type())?));
+    }
+    Ok(each_text(values, |row, text| {
+        text.push('{');
+        let mut separator = "";
+        for (label, texts) in &members {
+            if texts.is_valid(row) {
+                text.extend([separator, label, texts.value(row)]);
+                separator = ",";
+            }
+        }
+        text.push('}');
+    }))
+}
+
+fn maps(values: &ArrayRef, key_type: &DataType, value_type: &DataType) -> Result<StringViewArray> {
+    let maps = values.as_map();
+    let offsets = maps.value_offsets();
+    let first = offsets[0] as usize;
+    let used = maps
+        .values()
+        .slice(first, offsets[maps.len()] as usize - first);
+    let texts = write(&used, value_type)?;
+    Ok(each_text(values, |row, text| {
+        text.push('{');
+        for entry in offsets[row]..offsets[row + 1] {
+            if entry > offsets[row] {
+                text.push(',');
+            }
+            push_quoted(text, &key(maps.keys(), key_type, entry as usize));
+            text.push(':');
+            text.push_str(or_null(&texts, entry as usize - first));
+        }
+        text.push('}');
+    }))
+}
+
+fn or_null(texts: &StringViewArray, position: usize) -> &str {
+    if texts.is_valid(position) {
+        texts.value(position)
+    } else {
+        "null"
+    }
 }
 
 /// A map's key as text. The parts of a nested one stand in brackets.

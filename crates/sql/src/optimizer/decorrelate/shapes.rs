@@ -9,6 +9,7 @@ use datafusion_common::{Column, JoinType, tree_node::TreeNode};
 use datafusion_expr::{
     Expr, LogicalPlan, Subquery,
     expr::{Exists, InSubquery, SetComparison},
+    utils::split_conjunction,
 };
 
 use super::{domain::outer_columns, has_subquery};
@@ -80,7 +81,9 @@ fn is_usual(plan: &LogicalPlan, may_aggregate: bool) -> bool {
             .all(|input| is_usual(input, may_aggregate))
     };
     match plan {
-        LogicalPlan::Filter(_) => inputs_are_usual(false),
+        LogicalPlan::Filter(filter) => {
+            !compares_outer_with_subquery(&filter.predicate) && inputs_are_usual(false)
+        }
         _ if plan.contains_outer_reference() => false,
         LogicalPlan::Projection(_) => inputs_are_usual(may_aggregate),
         LogicalPlan::Aggregate(aggregate) => {
@@ -89,6 +92,14 @@ fn is_usual(plan: &LogicalPlan, may_aggregate: bool) -> bool {
         LogicalPlan::Join(join) => join.join_type == JoinType::Inner && inputs_are_usual(false),
         _ => false,
     }
+}
+
+/// Whether one condition of `predicate` has both an outer column and a subquery. DataFusion would pull
+/// that subquery up with it, away from the rows that it uses.
+fn compares_outer_with_subquery(predicate: &Expr) -> bool {
+    split_conjunction(predicate)
+        .into_iter()
+        .any(|condition| condition.contains_outer() && has_subquery(condition))
 }
 
 /// Whether `inner`, a subquery in `node`, uses the columns of a query that is further out.

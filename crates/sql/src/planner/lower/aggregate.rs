@@ -7,7 +7,7 @@ use datafusion_expr::{
     expr::{AggregateFunctionParams, NullTreatment},
     utils::grouping_set_to_exprlist,
 };
-use fatwood_execution::plan::{Aggregate, AggregateCall, GroupingSet, Mode};
+use fatwood_execution::plan::{Aggregate, AggregateCall, GroupingSet, Level, Mode};
 use fatwood_functions::{expr::Literal, library::AggregateFunction};
 
 use super::{
@@ -53,7 +53,7 @@ impl Lowerer {
             calls,
         };
         let input = with_extremes_only(input, &lowered);
-        let (input, lowered) = without_distinct(input, lowered);
+        let (input, lowered) = without_distinct(input, lowered)?;
         aggregated(input, lowered, named(&aggregate.schema, types))
     }
 
@@ -76,6 +76,7 @@ impl Lowerer {
             filter: self.exprs(call.filter.as_deref(), scope)?.pop(),
             is_distinct: call.distinct,
             ignores_nulls: call.null_treatment == Some(NullTreatment::IgnoreNulls),
+            level: Level::Only,
         };
         lowered.input_types = lowered
             .inputs()

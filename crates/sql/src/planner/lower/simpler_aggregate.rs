@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::Result;
-use fatwood_execution::plan::{Aggregate, AggregateCall, Operator};
+use fatwood_execution::plan::{Aggregate, AggregateCall, Level, Operator};
 use fatwood_functions::{
     expr::{Expr, Operation},
     library::AggregateFunction,
@@ -166,6 +166,7 @@ impl<'a> ShiftedSum<'a> {
                 filter: None,
                 is_distinct: false,
                 ignores_nulls: false,
+                level: Level::Only,
             };
             Ok(result_of(call, aggregate))
         };
