@@ -108,7 +108,7 @@ lower(url)
 lpad(number_text, 12, '0')
 ltrim(padded)
 make_date(2000 + small, small, small + 10)
-make_timestamp(2020, small, 10, small, 30, y) | make_timestamp(2020, small, 10, small, 30, y)
+make_timestamp(2020, small, 10, small, 30, y)
 map('a', n, 'b', small) | MAP {'a': n, 'b': small}
 map_contains_key(attributes, 'size') | map_contains(attributes, 'size')
 md5(name)

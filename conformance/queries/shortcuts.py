@@ -12,9 +12,9 @@ def numbered(columns: list[Column]) -> Sql:
     return joined(fill(f"{{}} AS c{position}", column.sql) for position, column in enumerate(columns))
 
 
-def query_of(columns: list[Column], rest: Sql, most_rows: int, is_ordered: bool = False) -> Query:
+def query_of(columns: list[Column], rest: Sql, most_rows: int) -> Query:
     sql = fill("SELECT {} FROM {}", numbered(columns), rest)
-    return Query(sql, [column.kind for column in columns], most_rows, is_ordered)
+    return Query(sql, [column.kind for column in columns], most_rows)
 
 
 def plain_column(make: Expressions, table: Source) -> Column:
