@@ -37,11 +37,11 @@ def extremes(make: Expressions, table: Source) -> Query:
 
 
 def first_rows(make: Expressions, table: Source) -> Query:
-    """A wide table is read in two passes. The query is enclosed, so that it may be sorted again."""
+    """A sample, or a pass over the key, bounds the scan. The query is enclosed, so that it may be sorted again."""
     order = joined([make.sort_key(make.key(Scope(table.columns), "P").sql), table.unique or same("")])
     limit = make.choices.pick([1, 1, 2, 5])
     rest = fill(f"{{}} ORDER BY {{}} LIMIT {limit}", perhaps_filtered(make, table), order)
-    first = query_of(table.columns, rest, limit)
+    first = query_of(make.choices.pick([table.columns, table.columns[:2]]), rest, limit)
     return Query(fill("SELECT * FROM ({}) AS {}", first.sql, make.fresh("a")), first.kinds, limit)
 
 
@@ -77,6 +77,9 @@ def distinct_values(make: Expressions, table: Source) -> Query:
     keys = [make.key(scope, "T") for _ in range(make.choices.below(3))]
     column = plain_column(make, table)
     items = [Column(fill("count(DISTINCT {})", column.sql), "bigint")]
+    if make.choices.chance(0.3):
+        size = Sql("size(collect_set({}))", "CAST(count(DISTINCT {}) AS INT)")
+        items.append(Column(fill(size, column.sql), "int"))
     if column.kind == "int":
         items.append(Column(fill(Sql("sum(DISTINCT {})", "CAST(sum(DISTINCT {}) AS BIGINT)"), column.sql), "bigint"))
     for _ in range(make.choices.below(3)):
@@ -108,4 +111,35 @@ def dependent_keys(make: Expressions, table: Source) -> Query:
     return query_of([*keys, Column(same("count(*)"), "bigint")], rest, table.most_rows)
 
 
-SHAPES = [extremes, first_rows, first_of_each_group, shifted_sums, distinct_values, first_and_last, dependent_keys]
+def groups_beneath_join(make: Expressions, table: Source) -> Query:
+    """One side of a join is grouped first, if the statistics of its keys promise large groups."""
+    other = make.table(0)
+    kind = make.choices.pick(["JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"])
+    own_key = make.choices.pick(table.columns[1:4])
+    other_key = make.choices.pick(other.columns[:4])
+    keys = [make.key(Scope(other.columns), "P"), *make.choices.pick([[], [], [other_key], [own_key]])]
+
+    items = [Column(same("count(*)"), "bigint")] * make.choices.below(2)
+    for _ in range(1 + make.choices.below(3)):
+        column = plain_column(make, table)
+        calls = [Column(fill("count({})", column.sql), "bigint")]
+        calls += [Column(fill("{}({})", name, column.sql), column.kind) for name in ("min", "max")]
+        if column.kind == "int":
+            calls.append(Column(fill(Sql("sum({})", "CAST(sum({}) AS BIGINT)"), column.sql), "bigint"))
+            calls.append(Column(fill("avg({})", column.sql), "double"))
+        items.append(make.choices.pick(calls))
+    groups = joined(key.sql for key in keys)
+    rest = fill("{} {} {} ON {} = {} GROUP BY {}", other.sql, kind, table.sql, other_key.sql, own_key.sql, groups)
+    return query_of([*keys, *items], rest, (other.most_rows + 1) * (table.most_rows + 1))
+
+
+SHAPES = [
+    extremes,
+    first_rows,
+    first_of_each_group,
+    shifted_sums,
+    distinct_values,
+    first_and_last,
+    dependent_keys,
+    groups_beneath_join,
+]

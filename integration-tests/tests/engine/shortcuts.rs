@@ -1,7 +1,10 @@
 //! The planner takes each of its quicker ways where that applies, and not where it would be wrong.
 //! `sql/shortcuts.slt` has the answers.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    ops::Range,
+    sync::{Arc, LazyLock},
+};
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
 
@@ -9,7 +12,12 @@ use crate::harness::{Tables, query};
 
 const ROWS: i64 = 40_000;
 
+/// The files of the table `log`.
+const FILES: i64 = 8;
+
 /// `wide` has the columns `c0` to `c7`. The first is a shuffled id, and the others have few values.
+/// `log` has an `id` that ascends through its files, and a `kind` from 0 to 4. `kinds` has a `name` for each
+/// `kind` from 0 to 5.
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     let column = |number: i64| {
         let value = |row: i64| {
@@ -23,12 +31,29 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
         (format!("c{number}"), values, true)
     };
     let rows = RecordBatch::try_from_iter_with_nullable((0..8).map(column)).unwrap();
-    Tables::new(vec![("wide", vec![rows])])
+    let log = (0..FILES).map(|file| {
+        let ids = file * ROWS / FILES..(file + 1) * ROWS / FILES;
+        two_columns(["id", "kind"], ids, |id| id % 5)
+    });
+    let kinds = two_columns(["kind", "name"], 0..6, |kind| kind / 2);
+    Tables::new(vec![
+        ("wide", vec![rows]),
+        ("log", log.collect()),
+        ("kinds", vec![kinds]),
+    ])
 });
+
+/// A column of `numbers`, and one of what `second` gives for each.
+fn two_columns(names: [&str; 2], numbers: Range<i64>, second: fn(i64) -> i64) -> RecordBatch {
+    let first: ArrayRef = Arc::new(Int64Array::from_iter_values(numbers.clone()));
+    let second: ArrayRef = Arc::new(Int64Array::from_iter_values(numbers.map(second)));
+    RecordBatch::try_from_iter_with_nullable([(names[0], first, true), (names[1], second, true)])
+        .unwrap()
+}
 
 /// The lines that `EXPLAIN ANALYZE` gives for `sql`.
 fn analysis(sql: &str) -> Vec<String> {
-    let session = TABLES.session(integration_tests::builder().threads(2));
+    let session = TABLES.session(integration_tests::builder().threads(2).split_size(1));
     let text = query(&session, &format!("EXPLAIN ANALYZE {sql}"))
         .concat()
         .join("\n");
@@ -59,6 +84,37 @@ fn a_wide_scan_under_a_limit_decodes_only_the_first_rows() {
         ),
         [ROWS]
     );
+}
+
+fn a_table_in_the_order_of_the_key_is_read_only_at_its_ends() {
+    let session = TABLES.session(integration_tests::builder().threads(2).split_size(1));
+    for (order, first_id) in [("ASC", 1), ("DESC", ROWS - 4)] {
+        let sql = format!("SELECT id FROM log WHERE kind = 1 ORDER BY id {order} LIMIT 1");
+        assert_eq!(query(&session, &sql), [[first_id.to_string()]]);
+        let scanned: i64 = rows_of("Scan", &sql).iter().sum();
+        assert!(scanned <= 2 * ROWS / FILES + 1, "{scanned}");
+    }
+
+    // The ends have too few of the rows that pass, and so tell nothing of the others.
+    let sql = "SELECT id FROM log WHERE id % 20000 = 0 ORDER BY id LIMIT 2";
+    assert_eq!(query(&session, sql), [["0"], ["20000"]]);
+}
+
+fn rows_that_share_a_key_are_grouped_before_their_join() {
+    let session = TABLES.session(integration_tests::builder().threads(2).split_size(1));
+    let check = |calls: &str, join: &str, joined_rows: i64| {
+        let sql = format!(
+            "SELECT k.kind, name, {calls} FROM kinds k {join} log ON k.kind = log.kind \
+             GROUP BY k.kind, name ORDER BY 1"
+        );
+        assert_eq!(query(&session, &sql), TABLES.reference(&sql), "{sql}");
+        assert_eq!(rows_of("Join", &sql), [joined_rows], "{sql}");
+    };
+    check("count(*), sum(id), avg(id), max(id)", "JOIN", 5);
+    check("count(id), sum(id), avg(id), min(id)", "LEFT JOIN", 6);
+    // A kind without rows counts once, and a division must not see the rows that find no partner.
+    check("count(*)", "LEFT JOIN", ROWS + 1);
+    check("sum(id % (id + 1))", "JOIN", ROWS);
 }
 
 fn only_rows_that_may_lead_their_group_are_sorted() {
@@ -120,7 +176,11 @@ fn distinct_values_are_counted_beyond_the_memory() {
 }
 
 integration_tests::tests! {
-    everywhere: [a_wide_scan_under_a_limit_decodes_only_the_first_rows],
+    everywhere: [
+        a_wide_scan_under_a_limit_decodes_only_the_first_rows,
+        a_table_in_the_order_of_the_key_is_read_only_at_its_ends,
+        rows_that_share_a_key_are_grouped_before_their_join,
+    ],
     once: [
         only_rows_that_may_lead_their_group_are_sorted,
         a_total_over_a_partition_needs_no_sort,

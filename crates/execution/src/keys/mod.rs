@@ -5,12 +5,15 @@
 //! its types.
 
 mod bitmap;
+mod dense_ids;
+mod few_keys;
 mod layout;
-mod nearby;
 mod slots;
 mod sort_keys;
 mod texts;
 mod words;
+
+use std::sync::Arc;
 
 use arrow::{
     array::{ArrayRef, BinaryViewArray},
@@ -35,7 +38,7 @@ const MIN_LABELLED_TEXTS: usize = 4096;
 pub(crate) struct KeyTable {
     layout: Layout,
     /// The [flattened](Layout::flatten) columns.
-    columns: Vec<KeyColumn>,
+    columns: Arc<[KeyColumn]>,
     /// Whether a null has been inserted. If so, each row ends in a word with a null bit for each
     /// column.
     has_nulls: bool,
@@ -83,7 +86,7 @@ impl KeyTable {
         }
         Ok(Self {
             layout,
-            columns,
+            columns: columns.into(),
             has_nulls: false,
             // A key without columns is one word of zero.
             slots: Slots::new(width.max(1), expected),
@@ -160,6 +163,15 @@ impl KeyTable {
         }
     }
 
+    fn encoding(&self) -> Encoding {
+        Encoding {
+            columns: self.columns.clone(),
+            width: self.slots.width(),
+            has_nulls: self.has_nulls,
+            texts: self.texts.identity(),
+        }
+    }
+
     /// Encodes `keys` into `scratch`, and makes the table ready for their nulls and long texts.
     fn encode_for_insert(&mut self, keys: Keys, scratch: &mut Scratch) -> Result<()> {
         let flat = self.layout.flatten(keys.columns)?;
@@ -168,12 +180,7 @@ impl KeyTable {
             self.slots = self.slots.widened();
         }
 
-        let encoding = Encoding {
-            columns: &self.columns,
-            width: self.slots.width(),
-            has_nulls: self.has_nulls,
-            texts: self.texts.identity(),
-        };
+        let encoding = self.encoding();
         encoding.encode(&flat, keys.rows, scratch, |column, lookups| {
             self.texts.intern(column, lookups)
         });
@@ -184,12 +191,7 @@ impl KeyTable {
     /// which texts were absent, so no keys may be added afterwards.
     pub fn find(&self, keys: Keys, scratch: &mut Scratch, ids: &mut Vec<usize>) -> Result<()> {
         let flat = self.layout.flatten(keys.columns)?;
-        let encoding = Encoding {
-            columns: &self.columns,
-            width: self.slots.width(),
-            has_nulls: self.has_nulls,
-            texts: self.texts.identity(),
-        };
+        let encoding = self.encoding();
         encoding.encode(&flat, keys.rows, scratch, |column, lookups| {
             self.texts.find(column, lookups)
         });
@@ -233,15 +235,15 @@ impl KeyTable {
 }
 
 /// How a table's keys become rows of words.
-struct Encoding<'a> {
-    columns: &'a [KeyColumn],
+struct Encoding {
+    columns: Arc<[KeyColumn]>,
     width: usize,
     has_nulls: bool,
     /// The identity of the table's long texts.
     texts: u64,
 }
 
-impl Encoding<'_> {
+impl Encoding {
     /// Puts the words of `count` rows of `keys` in `scratch`. `look_up` finds the views that stand for long
     /// texts.
     fn encode(
@@ -261,7 +263,7 @@ impl Encoding<'_> {
             }
         }
 
-        for (position, (key, column)) in keys.iter().zip(self.columns).enumerate() {
+        for (position, (key, column)) in keys.iter().zip(&*self.columns).enumerate() {
             let start = column.start;
             let targets = rows.chunks_exact_mut(width).map(|row| &mut row[start..]);
             let cache = &mut scratch.views[position];
@@ -286,7 +288,7 @@ impl Encoding<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
+    use std::collections::HashMap;
 
     use arrow::{
         array::{StringViewArray, UInt64Array},
@@ -294,6 +296,34 @@ mod tests {
     };
 
     use super::*;
+
+    #[test]
+    fn keys_are_numbered_by_their_arrival_while_they_are_few_and_after() {
+        let mut table = KeyTable::new(&[DataType::UInt64, DataType::UInt64], 0).unwrap();
+        let mut scratch = Scratch::default();
+        let mut ids = Vec::new();
+        let mut expected = HashMap::new();
+        let mut random = fastrand::Rng::with_seed(1);
+        for values in [1, 3, 3, 30, 30, 30, 60, 60] {
+            let rows = 5000;
+            let pairs =
+                Vec::from_iter((0..rows).map(|_| [random.u64(..values), random.u64(..values)]));
+            let columns = [0, 1].map(|column| -> ArrayRef {
+                Arc::new(UInt64Array::from_iter_values(
+                    pairs.iter().map(|pair| pair[column]),
+                ))
+            });
+            let keys = Keys {
+                columns: &columns,
+                rows,
+            };
+            table.group(keys, &mut scratch, &mut ids).unwrap();
+            for (pair, id) in pairs.into_iter().zip(&ids) {
+                let next = expected.len();
+                assert_eq!(id, expected.entry(pair).or_insert(next));
+            }
+        }
+    }
 
     #[test]
     fn labelled_texts_keep_their_numbers_beside_short_ones_and_late_nulls() {

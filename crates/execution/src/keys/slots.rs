@@ -7,7 +7,10 @@ use std::hash::{BuildHasher, Hasher};
 
 use foldhash::quality::RandomState;
 
-use super::nearby::Nearby;
+use super::{
+    dense_ids::DenseIds,
+    few_keys::{self, FewKeys},
+};
 
 /// Stands for the number of a key that is not in the table.
 pub(crate) const ABSENT: usize = usize::MAX;
@@ -36,7 +39,9 @@ pub(super) struct Slots {
     /// How many keys have been [appended](Self::append).
     appended: usize,
     /// A shortcut to the numbers of keys of one word, if the first batch had them close together.
-    nearby: Option<Nearby>,
+    dense_ids: Option<DenseIds>,
+    /// A shortcut to the numbers of any keys, while they are few.
+    few_keys: Option<FewKeys>,
 }
 
 /// Calls a method with the table's width as a constant, or with 0 if it is unusual.
@@ -62,7 +67,8 @@ impl Slots {
             hasher: RandomState::default(),
             is_ascending: false,
             appended: 0,
-            nearby: None,
+            dense_ids: None,
+            few_keys: None,
         }
     }
 
@@ -80,7 +86,8 @@ impl Slots {
 
     pub fn bytes(&self) -> usize {
         8 * (self.slots.len() + self.keys.capacity())
-            + self.nearby.as_ref().map_or(0, Nearby::bytes)
+            + self.dense_ids.as_ref().map_or(0, DenseIds::bytes)
+            + self.few_keys.as_ref().map_or(0, FewKeys::bytes)
     }
 
     pub fn clear(&mut self) {
@@ -89,7 +96,8 @@ impl Slots {
         }
         self.keys.clear();
         self.appended = 0;
-        self.nearby = None;
+        self.dense_ids = None;
+        self.few_keys = None;
     }
 
     /// Does what [`Self::insert`] does, and is faster while keys come in order. It must not be
@@ -123,17 +131,45 @@ impl Slots {
         }
 
         if self.width == 1 && self.keys.is_empty() {
-            self.nearby = Nearby::around(rows);
+            self.dense_ids = DenseIds::around(rows);
         }
-        match self.nearby.take() {
-            Some(mut nearby) if nearby.covers(rows) => {
-                nearby.group(rows, ids, |unknown, their_ids| {
+        match self.dense_ids.take() {
+            Some(mut dense_ids) if dense_ids.covers(rows) => {
+                dense_ids.group(rows, ids, |unknown, their_ids| {
                     self.insert(unknown, hashes, their_ids)
                 });
-                self.nearby = Some(nearby);
+                self.dense_ids = Some(dense_ids);
             }
-            _ => self.insert(rows, hashes, ids),
+            _ => by_width!(self.group_with_width(rows, hashes, ids)),
         }
+    }
+
+    /// Does what [`Self::insert`] does, and is faster while the table has few keys of `WIDTH` words.
+    fn group_with_width<const WIDTH: usize>(
+        &mut self,
+        rows: &[u64],
+        hashes: &mut Vec<u64>,
+        ids: &mut Vec<usize>,
+    ) {
+        if WIDTH == 0 || !(1..=few_keys::MAX_KEYS).contains(&self.len()) {
+            return self.insert(rows, hashes, ids);
+        }
+        let mut few_keys = self.few_keys.take().unwrap_or_else(FewKeys::new);
+        let unknown = few_keys.find::<WIDTH>(&self.keys, rows, ids);
+
+        let key_of = |row: usize| &rows[row * WIDTH..][..WIDTH];
+        let unknown_keys: Vec<u64> = unknown
+            .iter()
+            .flat_map(|&row| key_of(row))
+            .copied()
+            .collect();
+        let mut their_ids = Vec::new();
+        self.insert(&unknown_keys, hashes, &mut their_ids);
+        for (row, id) in unknown.into_iter().zip(their_ids) {
+            ids[row] = id;
+            few_keys.remember(key_of(row), id);
+        }
+        self.few_keys = Some(few_keys);
     }
 
     /// Numbers sorted keys of one word, without hashing or branching. The table has a key already,

@@ -6,14 +6,12 @@ use std::{
 };
 
 use arrow::{
-    array::{Array, BinaryViewArray, ByteView, make_view},
+    array::{Array, BinaryViewArray, ByteView, MAX_INLINE_VIEW_LEN, make_view},
     buffer::Buffer,
 };
+use fatwood_functions::semantics::are_same_buffers;
 
 use super::slots::{ABSENT, Slots};
-
-/// Text of up to this many bytes is held in its view.
-const MAX_INLINE_BYTES: u32 = 12;
 
 /// A buffer never grows, which would copy it. Each has room for half as much as all before it, within
 /// these bounds, or for one text that is longer.
@@ -97,7 +95,7 @@ impl Texts {
     #[inline]
     pub fn label(&mut self, view: u128) -> Option<&mut [u8; 4]> {
         let view = ByteView::from(view);
-        if view.length <= MAX_INLINE_BYTES {
+        if view.length <= MAX_INLINE_VIEW_LEN {
             return None;
         }
         self.buffers[view.buffer_index as usize][..view.offset as usize].last_chunk_mut()
@@ -243,7 +241,7 @@ impl ViewCache {
         for start in (0..views.len()).step_by(ROWS_AT_ONCE) {
             lookups.rows.clear();
             for (row, view) in (start..).zip(views[start..].iter_mut().take(ROWS_AT_ONCE)) {
-                if *view as u32 > MAX_INLINE_BYTES && column.is_valid(row) {
+                if *view as u32 > MAX_INLINE_VIEW_LEN && column.is_valid(row) {
                     let [known, interned] = *self.slot(*view);
                     if known == *view {
                         *view = interned;
@@ -266,9 +264,7 @@ impl ViewCache {
     fn serve(&mut self, column: &BinaryViewArray, identity: u64) {
         let buffers = column.data_buffers();
         let (known_identity, known) = &self.valid_for;
-        let is_valid = *known_identity == identity
-            && known.len() == buffers.len()
-            && known.iter().zip(buffers.iter()).all(|(a, b)| a.ptr_eq(b));
+        let is_valid = *known_identity == identity && are_same_buffers(known, buffers);
         if !is_valid {
             let bytes: usize = buffers.iter().map(Buffer::len).sum();
             let slots = (bytes / BYTES_PER_SLOT)

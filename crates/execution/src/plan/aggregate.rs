@@ -65,16 +65,17 @@ pub struct AggregateCall {
     pub level: Level,
 }
 
-/// Which part of a call's work an aggregate does. Two aggregates share a call when the first groups by
-/// more keys than the second.
+/// Which part of a call's work an aggregate does. Two aggregates share a call when the upper one merges
+/// groups that the lower one has made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Level {
-    /// All of it.
-    Only,
+    /// The aggregate computes the call by itself.
+    Whole,
     /// The call's result is the state of its accumulator, as one struct.
-    Fine,
-    /// The call's one argument is the result of a [`Level::Fine`] call, whose input types it keeps.
-    Coarse,
+    Lower,
+    /// The call's one argument is the result of a [`Level::Lower`] call, whose input types it keeps. A
+    /// null stands for no rows.
+    Upper,
 }
 
 impl Aggregate {
@@ -131,9 +132,34 @@ impl AggregateCall {
         self.arguments.iter().chain(keys)
     }
 
+    /// Whether two aggregates can [share](Level) the call. That needs a function whose states are laid out
+    /// alike with groups and without.
+    pub fn can_be_split(&self) -> bool {
+        let is_simple = ["count", "sum", "avg", "min", "max"].contains(&self.function.name());
+        is_simple && !self.is_distinct && self.level == Level::Whole
+    }
+
+    /// The part of the call that the lower of two aggregates computes.
+    pub fn lower_level(&self) -> Self {
+        Self {
+            level: Level::Lower,
+            ..self.clone()
+        }
+    }
+
+    /// The part of the call that merges the lower level's results, which are in the input's `column`.
+    pub fn upper_level(&self, column: usize) -> Self {
+        Self {
+            arguments: vec![Expr::Column(column)],
+            filter: None,
+            level: Level::Upper,
+            ..self.clone()
+        }
+    }
+
     pub fn result_type(&self) -> Result<DataType> {
         let accumulators = self.accumulators()?;
-        if self.level != Level::Fine {
+        if self.level != Level::Lower {
             return Ok(accumulators.field().data_type().clone());
         }
         let states = accumulators.state_fields()?;

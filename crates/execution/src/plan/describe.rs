@@ -27,7 +27,7 @@ impl Operator {
             Self::Join(_) => "NestedLoopJoin",
             Self::Sort { .. } => "Sort",
             Self::Window(_) => "Window",
-            Self::Leaders(_) => "Leaders",
+            Self::GroupLimit(_) => "GroupLimit",
             Self::Limit { .. } => "Limit",
             Self::Explode { .. } => "Explode",
         }
@@ -51,11 +51,11 @@ impl Operator {
                 limit: Some(limit),
             } => format!("{}, limit={limit}", order_text(keys, inputs[0])),
             Self::Window(window) => window.text(inputs[0]),
-            Self::Leaders(leaders) => format!(
+            Self::GroupLimit(group_limit) => format!(
                 "groups=[{}], by={}, count={}",
-                Expr::list_text(&leaders.groups, inputs[0]),
-                order_text(std::slice::from_ref(&leaders.first_key), inputs[0]),
-                leaders.count
+                Expr::list_text(&group_limit.groups, inputs[0]),
+                order_text(std::slice::from_ref(&group_limit.first_key), inputs[0]),
+                group_limit.count
             ),
             Self::Limit { skip, fetch: None } => format!("skip={skip}"),
             Self::Limit {

@@ -15,7 +15,7 @@ use arrow::{compute::SortOptions, datatypes::SchemaRef};
 use fatwood_functions::{expr::Expr, stack};
 pub use join::{Join, JoinKind, Source};
 use serde::{Deserialize, Serialize};
-pub use window::{Bound, Frame, Leaders, Pick, Ranking, Window, WindowCall};
+pub use window::{Bound, Frame, GroupLimit, Pick, Ranking, Window, WindowCall};
 
 /// An operator with all that feeds it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub enum Operator {
         limit: Option<usize>,
     },
     Window(Window),
-    Leaders(Leaders),
+    GroupLimit(GroupLimit),
     /// Leaves out the first `skip` rows, and keeps `fetch` of the others.
     Limit {
         skip: usize,
@@ -125,10 +125,10 @@ impl Operator {
             Self::Join(join) => join.exprs_mut(),
             Self::Sort { keys, .. } => keys.iter_mut().map(|key| &mut key.value).collect(),
             Self::Window(window) => window.exprs_mut(),
-            Self::Leaders(leaders) => leaders
+            Self::GroupLimit(group_limit) => group_limit
                 .groups
                 .iter_mut()
-                .chain([&mut leaders.first_key.value])
+                .chain([&mut group_limit.first_key.value])
                 .collect(),
         }
     }

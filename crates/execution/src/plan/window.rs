@@ -16,7 +16,7 @@ pub struct Window {
 
 /// Keeps the rows that are among the first `count` of their group, and perhaps others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Leaders {
+pub struct GroupLimit {
     pub groups: Vec<Expr>,
     /// The first key of the order within a group.
     pub first_key: SortKey,

@@ -143,10 +143,10 @@ impl Builder<'_> {
                 let input = self.build(&plan.inputs[0], here, demand)?;
                 operators::window(window, plan, input, context)
             }
-            Operator::Leaders(leaders) => {
+            Operator::GroupLimit(group_limit) => {
                 let input = self.build(&plan.inputs[0], here, demand)?;
-                Ok(in_large_batches(operators::leaders(
-                    leaders,
+                Ok(in_large_batches(operators::group_limit(
+                    group_limit,
                     &plan.schema,
                     input,
                     context,

@@ -138,7 +138,7 @@ pub fn call(
         filter: None,
         is_distinct: false,
         ignores_nulls: false,
-        level: Level::Only,
+        level: Level::Whole,
     }
 }
 

@@ -17,7 +17,7 @@ use super::{
     Application, Case, Expr, Function, Literal, Operation, choice, like, repeats::Factored,
 };
 use crate::{
-    semantics::{Kernel, unchecked_decimals},
+    semantics::{Kernel, short_decimal_cast, unchecked_decimals},
     stack::with_room,
 };
 
@@ -118,6 +118,11 @@ impl Binding<'_> {
             Operation::Negative => kernels::negative(operand(0)?, schema),
             Operation::IsNull => kernels::is_null(operand(0)?),
             Operation::IsNotNull => kernels::is_not_null(operand(0)?),
+            Operation::Cast { .. }
+                if let Some(kernel) = short_decimal_cast(&type_of(0), result) =>
+            {
+                self.kernel(kernel, operands)
+            }
             Operation::Cast { is_try: false } => kernels::cast(operand(0)?, schema, result.clone()),
             Operation::Cast { is_try: true } => {
                 kernels::try_cast(operand(0)?, schema, result.clone())

@@ -1,6 +1,6 @@
 //! Expressions as `EXPLAIN` prints them.
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 use datafusion_common::ScalarValue;
 
 use super::{Application, Case, Expr, Literal, Operation};
@@ -11,6 +11,11 @@ use crate::{
 };
 
 impl Expr {
+    /// A column for the expression's values, which is named by its [text](Self::text).
+    pub fn field(&self, schema: &Schema) -> Field {
+        Field::new(self.text(schema), self.data_type(schema), true)
+    }
+
     /// The expression as SQL writes it, with the names that `schema` gives its columns.
     pub fn text(&self, schema: &Schema) -> String {
         match self {

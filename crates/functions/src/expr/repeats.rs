@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Expr, Operation, StandaloneExpr};
 use crate::{
-    semantics::{Call, Kernel, raw_values},
+    semantics::{Call, Kernel, are_same_buffers, raw_values},
     types::STRING,
 };
 
@@ -267,9 +267,7 @@ impl Memo {
 
     /// Whether the same view means the same text in the memo and in a column with these `buffers`.
     fn can_point_into(&self, buffers: &[Buffer]) -> bool {
-        let are_same = self.buffers.len() == buffers.len()
-            && self.buffers.iter().zip(buffers).all(|(a, b)| a.ptr_eq(b));
-        are_same || self.buffers.is_empty() || buffers.is_empty()
+        are_same_buffers(&self.buffers, buffers) || self.buffers.is_empty() || buffers.is_empty()
     }
 
     /// Forgets all values, and rests unless remembering them has paid.

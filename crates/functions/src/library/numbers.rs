@@ -343,16 +343,16 @@ fn ceil_or_floor(f: Invocation, rounding: Rounding) -> Result<Typed> {
         _ => {
             let kernel = Kernel::with(&f.name, Int64, rounding, |rounding, call| {
                 call.each(|value: f64| {
-                    let whole = if *rounding == Rounding::Up {
-                        value.ceil()
-                    } else {
-                        value.floor()
-                    };
-                    if whole.is_nan() || (i64::MIN as f64..=i64::MAX as f64).contains(&whole) {
-                        Ok(whole as i64)
-                    } else {
-                        Err(format!("overflow: {value} does not fit BIGINT"))
+                    if value.abs() > i64::MAX as f64 {
+                        return Err(format!("overflow: {value} does not fit BIGINT"));
                     }
+                    // A cast is one instruction, where `floor` and `ceil` are calls of the C library.
+                    let truncated = value as i64;
+                    Ok(if *rounding == Rounding::Up {
+                        truncated + i64::from(value > truncated as f64)
+                    } else {
+                        truncated - i64::from(value < truncated as f64)
+                    })
                 })
             });
             Ok(kernel.call([f.arg(0).cast(&Float64)?]))

@@ -127,6 +127,18 @@ fn never_fails(from: &DataType, to: &DataType) -> bool {
     }
 }
 
+/// The kernel that casts a decimal whose digits fit 64 bits to a double. Arrow's cast gives the same
+/// values, but converts 128 bits, which the processor cannot do by itself.
+pub fn short_decimal_cast(from: &DataType, to: &DataType) -> Option<Kernel> {
+    let (Decimal128(..=18, 0..), Float64) = (from, to) else {
+        return None;
+    };
+    Some(Kernel::new("cast_as_double", Float64, |call| {
+        let unit = decimal::POWERS[decimal::scale(call.type_of(0)) as usize] as f64;
+        call.each(|digits: i128| digits as i64 as f64 / unit)
+    }))
+}
+
 /// Casts an array. A value that does not fit is an error, or a null if `is_try`.
 pub fn convert(values: &ArrayRef, to: &DataType, is_try: bool) -> Computed<ArrayRef> {
     convert_declared(values, values.data_type(), to, is_try)

@@ -29,7 +29,7 @@ mod zone;
 
 pub use arithmetic::{Arithmetic, unchecked_decimals};
 pub use calendar::{Moment, OUT_OF_RANGE, add_months, at_local};
-pub use cast::convert;
+pub use cast::{convert, short_decimal_cast};
 pub use civil::Civil;
 pub use coercion::{common_type, unify};
 pub use counting::counting_rows;
@@ -44,7 +44,7 @@ pub use outcomes::Outcome;
 pub use render::{render, render_all, render_as, spell_double};
 pub use rows::{clock, raw_values, retyped};
 pub use sum::checked_sum;
-pub use texts::{Texts, push_padded};
+pub use texts::{Texts, are_same_buffers, push_padded};
 pub use typed::{Typed, weight};
 pub use wall_clock::WallClock;
 pub use zone::Tz;

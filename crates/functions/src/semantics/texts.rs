@@ -8,7 +8,12 @@ use arrow::{
 };
 
 /// A text of up to this many bytes is held in its view.
-const MAX_INLINE_BYTES: usize = 12;
+const MAX_INLINE_BYTES: usize = arrow::array::MAX_INLINE_VIEW_LEN as usize;
+
+/// Whether two columns of texts point into the very same buffers, so that equal views mean equal texts.
+pub fn are_same_buffers(first: &[Buffer], second: &[Buffer]) -> bool {
+    first.len() == second.len() && first.iter().zip(second).all(|(a, b)| a.ptr_eq(b))
+}
 
 /// A new buffer is started once the last has more bytes than this, since views have 32-bit offsets.
 const BUFFER_BYTES: usize = 1 << 30;

@@ -114,7 +114,7 @@ impl Kind {
             Self::Operator(Operator::Window(window)) if window.partition_by.is_empty() => {
                 inputs[0].order.clone()
             }
-            Self::Operator(Operator::Limit { .. } | Operator::Leaders(_))
+            Self::Operator(Operator::Limit { .. } | Operator::GroupLimit(_))
             | Self::Hint(_)
             | Self::Coalesce(_) => inputs[0].order.clone(),
             _ => Vec::new(),

@@ -131,7 +131,7 @@ impl Groups {
         for (mut accumulator, level) in self.accumulators.into_iter().zip(&self.spec.levels) {
             let result = self.spec.schema.field(columns.len()).data_type();
             columns.push(match (level, result) {
-                (Level::Fine, DataType::Struct(fields)) => {
+                (Level::Lower, DataType::Struct(fields)) => {
                     let states = accumulator.state(EmitTo::All)?;
                     Arc::new(StructArray::try_new(fields.clone(), states, None)?)
                 }

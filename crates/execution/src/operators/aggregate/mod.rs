@@ -16,13 +16,16 @@ mod total;
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, AsArray, RecordBatch},
-    datatypes::{DataType, SchemaRef},
+    array::{ArrayRef, AsArray, Int64Array, RecordBatch},
+    datatypes::{DataType, Int64Type, SchemaRef},
 };
 use datafusion_common::Result;
 use datafusion_expr::GroupsAccumulator;
 use datafusion_physical_expr::{GroupsAccumulatorAdapter, aggregate::AggregateFunctionExpr};
-use fatwood_functions::expr::{BoundExpr, evaluate};
+use fatwood_functions::{
+    expr::{BoundExpr, evaluate},
+    semantics::children,
+};
 
 use self::{covariance::Covariances, first_or_last::FirstOrLast, lists::Lists};
 use super::arguments::{Arguments, Input};
@@ -147,6 +150,18 @@ fn new_accumulator(function: &Arc<AggregateFunctionExpr>) -> Result<Box<dyn Grou
     Ok(Box::new(adapter))
 }
 
+/// The state columns of `function` in the `results` of its lower level. A null result, which an outer join
+/// makes, becomes the state of no rows.
+fn states_in(results: &ArrayRef, function: &AggregateFunctionExpr) -> Result<Vec<ArrayRef>> {
+    let mut states = children(results).collect::<Result<Vec<_>, _>>()?;
+    if results.null_count() > 0 && function.fun().name() == "count" {
+        let counts = states[0].as_primitive::<Int64Type>().iter();
+        let with_zeros = counts.map(|count| count.unwrap_or(0));
+        states[0] = Arc::new(Int64Array::from_iter_values(with_zeros));
+    }
+    Ok(states)
+}
+
 impl Source {
     fn keys(&self, spec: &Spec, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
         match self {
@@ -157,7 +172,7 @@ impl Source {
 
     /// Whether the input of the function at `position` is states to merge, and not values to add.
     fn gives_states(&self, spec: &Spec, position: usize) -> bool {
-        matches!(self, Self::States) || spec.levels[position] == Level::Coarse
+        matches!(self, Self::States) || spec.levels[position] == Level::Upper
     }
 
     /// What the accumulator of each function takes from `rows`.
@@ -165,9 +180,9 @@ impl Source {
         match self {
             Self::Rows { arguments, .. } => {
                 let mut inputs = arguments.evaluate(rows)?;
-                for (input, level) in inputs.iter_mut().zip(&spec.levels) {
-                    if *level == Level::Coarse {
-                        input.values = input.values[0].as_struct().columns().to_vec();
+                for (position, input) in inputs.iter_mut().enumerate() {
+                    if spec.levels[position] == Level::Upper {
+                        input.values = states_in(&input.values[0], &spec.functions[position])?;
                     }
                 }
                 Ok(inputs)

@@ -47,6 +47,9 @@ impl Band {
         right: &Schema,
         partition: usize,
     ) -> Result<Option<Self>> {
+        if filter.is_volatile() {
+            return Ok(None);
+        }
         let width = left.fields().len();
         let is_left = |value: &Expr| value.columns().iter().all(|&column| column < width);
         let is_right = |value: &Expr| {
@@ -73,7 +76,7 @@ impl Band {
             };
             let spans_sides =
                 is_left(on_left) && !on_left.columns().is_empty() && is_right(on_right);
-            if end.is_none() && spans_sides && !filter.is_volatile() {
+            if end.is_none() && spans_sides {
                 let on_right = on_right.renumbered(|column| column - width);
                 let data_type = on_left.data_type(left);
                 if data_type == on_right.data_type(right) && !data_type.is_nested() {

@@ -1,9 +1,9 @@
 //! A sort, which may keep only its first rows. Rows that tie keep their order.
 //!
 //! Rows gather in memory. They are sorted there by as much of their keys as fits an integer (`packed`),
-//! and where that ties, by bytes that compare as the whole keys do (`radix`). Whenever they fill it, they are spilled as a sorted *run*, and the runs are
-//! merged at the end (`merge`). With a limit, the rows that can no longer make it are dropped as
-//! they arrive (`threshold`).
+//! and where that ties, by bytes that compare as the whole keys do (`radix`). Whenever they fill the
+//! memory, they are spilled as a sorted *run*, and the runs are merged at the end (`merge`). With a
+//! limit, the rows that can no longer make it are dropped as they arrive (`threshold`).
 
 mod merge;
 mod packed;

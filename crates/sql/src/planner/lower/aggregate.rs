@@ -76,7 +76,7 @@ impl Lowerer {
             filter: self.exprs(call.filter.as_deref(), scope)?.pop(),
             is_distinct: call.distinct,
             ignores_nulls: call.null_treatment == Some(NullTreatment::IgnoreNulls),
-            level: Level::Only,
+            level: Level::Whole,
         };
         lowered.input_types = lowered
             .inputs()

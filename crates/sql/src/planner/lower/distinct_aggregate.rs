@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema};
 use datafusion_common::Result;
-use fatwood_execution::plan::{Aggregate, AggregateCall, Level, Operator};
+use fatwood_execution::plan::{Aggregate, AggregateCall, Operator};
 use fatwood_functions::expr::Expr;
 
 use crate::planner::node::{Kind, Node};
@@ -20,47 +20,38 @@ pub(super) fn without_distinct(input: Node, aggregate: Aggregate) -> Result<(Nod
         return Ok((input, aggregate));
     };
 
-    let mut fine = Aggregate {
+    let mut lower = Aggregate {
         calls: Vec::new(),
         ..aggregate.clone()
     };
-    fine.keys.push(value.clone());
-    let field_of =
-        |key: &Expr| Field::new(key.text(&input.schema), key.data_type(&input.schema), true);
-    let mut fields: Vec<Field> = fine.keys.iter().map(field_of).collect();
+    lower.keys.push(value.clone());
+    let field_of = |key: &Expr| key.field(&input.schema);
+    let mut fields: Vec<Field> = lower.keys.iter().map(field_of).collect();
 
     let key_count = aggregate.keys.len();
-    let mut coarse = Aggregate {
+    let mut upper = Aggregate {
         keys: (0..key_count).map(Expr::Column).collect(),
         calls: Vec::new(),
         ..aggregate.clone()
     };
     for call in aggregate.calls {
         if call.is_distinct {
-            coarse.calls.push(AggregateCall {
+            upper.calls.push(AggregateCall {
                 arguments: vec![Expr::Column(key_count)],
                 is_distinct: false,
                 ..call
             });
             continue;
         }
-        coarse.calls.push(AggregateCall {
-            arguments: vec![Expr::Column(fields.len())],
-            filter: None,
-            level: Level::Coarse,
-            ..call.clone()
-        });
-        let started = AggregateCall {
-            level: Level::Fine,
-            ..call
-        };
+        upper.calls.push(call.upper_level(fields.len()));
+        let started = call.lower_level();
         fields.push(Field::new("state", started.result_type()?, true));
-        fine.calls.push(started);
+        lower.calls.push(started);
     }
 
     let schema = Arc::new(Schema::new(fields));
-    let groups = Kind::Operator(Operator::Aggregate(fine)).over(vec![input], schema);
-    Ok((groups, coarse))
+    let groups = Kind::Operator(Operator::Aggregate(lower)).over(vec![input], schema);
+    Ok((groups, upper))
 }
 
 /// The only argument of all calls with `DISTINCT`, if every call can be computed in two levels.
@@ -70,10 +61,8 @@ fn shared_value(aggregate: &Aggregate) -> Option<&Expr> {
         return None;
     };
     let suits = |call: &AggregateCall| {
-        // The states of these functions are laid out alike with groups and without.
-        let is_simple = ["count", "sum", "avg", "min", "max"].contains(&call.function.name());
         let takes_value = call.arguments == first.arguments && call.filter.is_none();
-        is_simple && (takes_value || !call.is_distinct)
+        call.can_be_split() || (call.is_distinct && takes_value && call.order.is_empty())
     };
     // Which zeros and NaNs are distinct is left to the function.
     let is_exact = !data_type.is_floating() && !data_type.is_nested();

@@ -8,7 +8,7 @@ use datafusion_expr::{Filter, Projection};
 use fatwood_execution::plan::Operator;
 use fatwood_functions::expr::Expr;
 
-use super::{Lowerer, Order, Scope, named, window_shortcuts::with_leaders};
+use super::{Lowerer, Order, Scope, named, window_shortcuts::with_group_limit};
 use crate::planner::node::{Kind, Node, filtered};
 
 impl Lowerer {
@@ -23,7 +23,7 @@ impl Lowerer {
     pub(super) fn filter(&mut self, filter: &Filter, order: Order) -> Result<Node> {
         let input = self.node(&filter.input, order.beneath([&filter.predicate]))?;
         let condition = self.expr(&filter.predicate, &Scope::of(&filter.input, &input))?;
-        Ok(filtered(with_leaders(input, &condition), condition))
+        Ok(filtered(with_group_limit(input, &condition), condition))
     }
 }
 

@@ -64,11 +64,7 @@ pub(super) fn aggregated(input: Node, aggregate: Aggregate, schema: SchemaRef) -
 
     let mut fields = Vec::new();
     for key in &simpler.keys {
-        fields.push(Field::new(
-            key.text(&input.schema),
-            key.data_type(&input.schema),
-            true,
-        ));
+        fields.push(key.field(&input.schema));
     }
     for call in &simpler.calls {
         fields.push(Field::new(call.function.name(), call.result_type()?, true));
@@ -166,7 +162,7 @@ impl<'a> ShiftedSum<'a> {
                 filter: None,
                 is_distinct: false,
                 ignores_nulls: false,
-                level: Level::Only,
+                level: Level::Whole,
             };
             Ok(result_of(call, aggregate))
         };

@@ -106,7 +106,7 @@ fn note_operator(operator: &Operator, usage: Vec<Usage>, inputs: &mut [Vec<Usage
         Operator::Aggregate(_) | Operator::Feed { .. } => {}
         Operator::Sort { .. }
         | Operator::Window(_)
-        | Operator::Leaders(_)
+        | Operator::GroupLimit(_)
         | Operator::Limit { .. }
         | Operator::Explode { .. } => {
             for (column, usage) in inputs[0].iter_mut().zip(usage) {

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion_common::{Result, ScalarValue};
 use datafusion_expr::Operator::{Eq, Lt, LtEq};
 use fatwood_execution::plan::{
-    Aggregate, AggregateCall, Bound, JoinKind, Leaders, Mode, Operator, Ranking, Select, Window,
+    Aggregate, AggregateCall, Bound, GroupLimit, JoinKind, Mode, Operator, Ranking, Select, Window,
     WindowCall,
 };
 use fatwood_functions::expr::{Expr, Operation};
@@ -53,13 +53,9 @@ pub(super) fn beside_totals(
 ) -> Result<Node> {
     let width = rows.width();
     let key_count = partition_by.len();
-    let keys = partition_by.iter().map(|key| {
-        Arc::new(Field::new(
-            key.text(&rows.schema),
-            key.data_type(&rows.schema),
-            true,
-        ))
-    });
+    let keys = partition_by
+        .iter()
+        .map(|key| Arc::new(key.field(&rows.schema)));
     let fields: Vec<_> = keys
         .chain(schema.fields()[width..].iter().cloned())
         .collect();
@@ -84,7 +80,7 @@ pub(super) fn beside_totals(
 
 /// `input`, with a step beneath it that drops most rows early, if it gives the ranks of a window and
 /// `condition` keeps only the first few.
-pub(super) fn with_leaders(input: Node, condition: &Expr) -> Node {
+pub(super) fn with_group_limit(input: Node, condition: &Expr) -> Node {
     if condition.is_volatile() {
         return input;
     }
@@ -102,7 +98,7 @@ struct Cap {
     greatest: i64,
 }
 
-/// Does what [`with_leaders`] does, for a filter that has these `caps` on the columns of `input`.
+/// Does what [`with_group_limit`] does, for a filter that has these `caps` on the columns of `input`.
 fn capped(input: Node, caps: Vec<Cap>) -> Node {
     if !caps.is_empty()
         && let Some(Select {
@@ -143,17 +139,17 @@ fn capped(input: Node, caps: Vec<Cap>) -> Node {
         return input;
     };
 
-    let leaders = Kind::Operator(Operator::Leaders(Leaders {
+    let group_limit = Kind::Operator(Operator::GroupLimit(GroupLimit {
         groups: window.partition_by.clone(),
         first_key: window.order_by[0].clone(),
         count: count as usize,
     }));
     let below = &input.inputs[0];
     let fewer = match below.kind {
-        Kind::Operator(Operator::Sort { limit: None, .. }) => {
-            below.with_inputs(vec![leaders.keeping_columns_of(below.inputs[0].clone())])
-        }
-        _ => leaders.keeping_columns_of(below.clone()),
+        Kind::Operator(Operator::Sort { limit: None, .. }) => below.with_inputs(vec![
+            group_limit.keeping_columns_of(below.inputs[0].clone()),
+        ]),
+        _ => group_limit.keeping_columns_of(below.clone()),
     };
     input.with_inputs(vec![fewer])
 }

@@ -51,7 +51,7 @@ impl Clustering {
         match operator {
             Operator::Sort { .. }
             | Operator::Window(_)
-            | Operator::Leaders(_)
+            | Operator::GroupLimit(_)
             | Operator::Limit { .. } => Some(self.clone()),
             Operator::Select(select) => self.projected(&select.values),
             // Grouping sets blank some keys, so what held for those holds no longer.

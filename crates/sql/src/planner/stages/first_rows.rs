@@ -1,12 +1,15 @@
-//! The first rows of a wide table, in two passes. The first reads only the sort's first key, and finds how
-//! far the first rows reach. That bound is a filter in the second, so the other columns are decoded for
-//! few rows.
+//! A bound on the first key of a sort with a limit, which becomes a filter on the scan beneath it.
+//!
+//! The first rows of any part of a table reach at least as far as those of the whole. So a small sample
+//! gives a bound, by which statistics may rule out most row groups. For a wide table, a pass over the
+//! key alone then finds the exact bound, so that the other columns are decoded for few rows.
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::ScalarValue;
 use datafusion_expr::Operator::{GtEq, LtEq, Or};
+use fatwood_core::internal::Site;
 use fatwood_execution::{
     plan::{Operator, Select, SortKey},
     row_width,
@@ -17,16 +20,22 @@ use fatwood_functions::{
     expr::{Expr, Literal, Operation},
 };
 
-use super::{Compiler, Kind, Node, Rule};
+use super::{Compiler, Fragment, Kind, Node, Rule, Size};
 use crate::{
     Result,
     planner::node::{FileScan, columns_label, filtered},
 };
 
-/// A second pass pays only if all columns are so many times as wide as those of the first.
+/// How many rows are sampled from the start of a split.
+const SAMPLED_ROWS: usize = 8192;
+
+/// A scan with fewer splits is not sampled.
+const MIN_SAMPLED_SPLITS: usize = 3;
+
+/// A pass over the key pays only if all columns are so many times as wide as those that it reads.
 const MIN_WIDENING: usize = 3;
 
-/// A second pass pays only if the table has so many rows for each that is wanted.
+/// A bound pays only if the table has so many rows for each that is wanted.
 const MIN_ROWS_PER_RESULT: f64 = 20.0;
 
 /// Some projections over a scan, perhaps with a filter between them.
@@ -41,62 +50,119 @@ struct Chain<'a> {
 }
 
 impl Compiler<'_> {
-    /// `input` without most of the rows that are not among its first `limit` by `key`. `None` unless it is a
-    /// wide scan of a format that stores its columns apart.
+    /// `input` without most of the rows that are not among its first `limit` by `key`. It is unchanged
+    /// unless it is a long scan of a format that has statistics.
     pub(super) fn with_bound_on_scan(
         &mut self,
-        input: &Node,
+        mut input: Node,
         key: &SortKey,
         limit: usize,
-    ) -> Result<Option<Node>> {
-        let Some(chain) = Chain::of(input, key) else {
+    ) -> Result<Node> {
+        for find_bound in [Self::sampled_bound, Self::exact_bound] {
+            let Some(chain) = Chain::of(&input, key) else {
+                break;
+            };
+            let has_statistics = !chain.files.input.description().bounds.is_empty();
+            let is_long = chain.files.rows >= MIN_ROWS_PER_RESULT * limit as f64;
+            if !(self.is_enabled(Rule::RuntimeFilters) && has_statistics && is_long) {
+                break;
+            }
+            let Some(bound) = find_bound(self, &chain, limit)? else {
+                continue;
+            };
+
+            let name = chain.key.value.text(&chain.scan.schema);
+            let decision = format!(
+                "the scan keeps {name} only as far as {}",
+                Literal(bound.clone()).text()
+            );
+            self.record_decision(Rule::RuntimeFilters, decision);
+            input = chain.bounded_by(bound);
+        }
+        Ok(input)
+    }
+
+    /// How far the first `limit` rows reach among those at the start of the first split and of the last.
+    /// In a table that is stored in the order of the key, or against it, few other rows are within that.
+    fn sampled_bound(&mut self, chain: &Chain, limit: usize) -> Result<Option<ScalarValue>> {
+        if chain.key.value.as_column().is_none() || limit > SAMPLED_ROWS {
             return Ok(None);
-        };
-        let narrow = chain.keys_alone()?;
-        let has_statistics = !chain.files.input.description().bounds.is_empty();
-        let is_wide = row_width(&chain.scan.schema)
-            >= MIN_WIDENING * row_width(&scan_beneath(&narrow).schema);
-        let is_long = chain.files.rows >= MIN_ROWS_PER_RESULT * limit as f64;
-        if !(self.is_enabled(Rule::RuntimeFilters) && has_statistics && is_wide && is_long) {
+        }
+        let mut keys = chain.keys_alone()?;
+        keys.files.scan.limit = Some(SAMPLED_ROWS);
+        let all = self.compile(&keys.scan())?;
+        if all.partitions < MIN_SAMPLED_SPLITS {
             return Ok(None);
         }
 
-        let keys = vec![SortKey {
-            value: Expr::Column(0),
-            ..key.clone()
-        }];
-        let first_keys = Kind::Operator(Operator::Sort {
-            keys,
+        // The limit comes before the filter, so that a rare filter does not read a whole split.
+        let starts = all
+            .then_keeping_columns(Operator::Limit {
+                skip: 0,
+                fetch: Some(SAMPLED_ROWS),
+            })
+            .then(Operator::Select(keys.select.clone()), keys.schema.clone());
+        let size = Size::of_rows(SAMPLED_ROWS as f64, &keys.schema);
+        let rows = self.rdd(&starts);
+        let mut ends = Vec::new();
+        for split in [0, starts.partitions - 1] {
+            let start = rows.only(Site::here(starts.name()), split..split + 1);
+            ends.push(Fragment::feed(
+                "a split's start",
+                start,
+                &keys.schema,
+                size,
+            )?);
+        }
+        let sample = self.concatenate(&ends, &keys.schema)?;
+        let first_keys = sample.then_keeping_columns(Operator::Sort {
+            keys: chain.order_of_keys(),
             limit: Some(limit),
-        })
-        .keeping_columns_of(narrow);
-        let fragment = self.compile(&first_keys)?;
-        let mut bound = ScalarValue::Null;
-        for batch in self.fetch("the keys of the first rows", &fragment)? {
+        });
+        self.last_key(&first_keys, limit)
+    }
+
+    /// How far the first `limit` rows reach, if the scan is wide enough for a pass over its keys to pay.
+    fn exact_bound(&mut self, chain: &Chain, limit: usize) -> Result<Option<ScalarValue>> {
+        let keys = chain.keys_alone()?;
+        if row_width(&chain.scan.schema) < MIN_WIDENING * row_width(&keys.scanned) {
+            return Ok(None);
+        }
+        let all = Kind::Operator(Operator::Select(keys.select.clone()))
+            .over(vec![keys.scan()], keys.schema);
+        let first_keys = self.first_rows(&all, &chain.order_of_keys(), limit)?;
+        self.last_key(&first_keys, limit)
+    }
+
+    /// Runs `first_keys`, and gives the last of them. `None` if that is null, or they are fewer than `limit`.
+    fn last_key(&mut self, first_keys: &Fragment, limit: usize) -> Result<Option<ScalarValue>> {
+        let mut count = 0;
+        let mut key = ScalarValue::Null;
+        for batch in self.fetch("the keys of the first rows", first_keys)? {
             let batch = batch?;
+            count += batch.num_rows();
             if let Some(last) = batch.num_rows().checked_sub(1) {
-                bound = ScalarValue::try_from_array(batch.column(0), last).planned()?;
+                key = ScalarValue::try_from_array(batch.column(0), last).planned()?;
             }
         }
-        if bound.is_null() {
-            return Ok(None);
-        }
-
-        let name = chain.key.value.text(&chain.scan.schema);
-        let decision = format!(
-            "the scan keeps {name} only as far as {}",
-            Literal(bound.clone()).text()
-        );
-        self.record_decision(Rule::RuntimeFilters, decision);
-        Ok(Some(chain.bounded_by(bound)))
+        Ok((count == limit && !key.is_null()).then_some(key))
     }
 }
 
-fn scan_beneath(mut node: &Node) -> &Node {
-    while let Some(input) = node.inputs.first() {
-        node = input;
+/// A scan of no other columns than a chain's filter and key need.
+struct KeysAlone {
+    files: FileScan,
+    scanned: SchemaRef,
+    /// Gives the key of each scanned row that passes the filter.
+    select: Select,
+    /// The one column of keys.
+    schema: SchemaRef,
+}
+
+impl KeysAlone {
+    fn scan(&self) -> Node {
+        Kind::Scan(Box::new(self.files.clone())).over(Vec::new(), self.scanned.clone())
     }
-    node
 }
 
 impl<'a> Chain<'a> {
@@ -147,8 +213,7 @@ impl<'a> Chain<'a> {
         self.filter.and_then(|(_, select)| select.filter.as_ref())
     }
 
-    /// The key of each row that passes the filter, from a scan of no other columns than those two need.
-    fn keys_alone(&self) -> Result<Node> {
+    fn keys_alone(&self) -> Result<KeysAlone> {
         let mut used = self.key.value.columns();
         used.extend(self.condition().into_iter().flat_map(Expr::columns));
         used.sort_unstable();
@@ -162,14 +227,25 @@ impl<'a> Chain<'a> {
         files.ranges = picked(&files.ranges, &used);
         files.scan.usage = picked(&files.scan.usage, &used);
         files.scan.columns = files.scan.columns.map(|columns| picked(&columns, &used));
-        let mut rows = Kind::Scan(Box::new(files)).over(Vec::new(), schema);
-        if let Some(condition) = self.condition() {
-            rows = filtered(rows, moved(condition));
-        }
 
         let key = Field::new("key", self.key.value.data_type(&self.scan.schema), true);
-        let projection = Operator::projection(vec![moved(&self.key.value)]);
-        Ok(Kind::Operator(projection).over(vec![rows], Arc::new(Schema::new(vec![key]))))
+        Ok(KeysAlone {
+            files,
+            scanned: schema,
+            select: Select {
+                filter: self.condition().map(moved),
+                values: vec![moved(&self.key.value)],
+            },
+            schema: Arc::new(Schema::new(vec![key])),
+        })
+    }
+
+    /// The chain's order, for a lone column of its keys.
+    fn order_of_keys(&self) -> Vec<SortKey> {
+        vec![SortKey {
+            value: Expr::Column(0),
+            ..self.key.clone()
+        }]
     }
 
     /// The chain with a filter that drops the rows whose key comes after `bound`.

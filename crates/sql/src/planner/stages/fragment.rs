@@ -183,7 +183,7 @@ impl Fragment {
                     });
                 }
                 Operator::Select(select) => selects.push(select),
-                Operator::Window(_) | Operator::Leaders(_) | Operator::Limit { .. } => {}
+                Operator::Window(_) | Operator::GroupLimit(_) | Operator::Limit { .. } => {}
                 _ => return Vec::new(),
             }
             node = &node.inputs[0];

@@ -229,7 +229,7 @@ fn as_movable(node: &Node) -> Option<&Join> {
 }
 
 /// The columns that a projection picks, if it does nothing else.
-fn picked(node: &Node) -> Option<Vec<usize>> {
+pub(super) fn picked(node: &Node) -> Option<Vec<usize>> {
     let select = node.as_select()?;
     if select.filter.is_some() {
         return None;

@@ -18,6 +18,9 @@ impl Compiler<'_> {
     /// Compiles `aggregate`, which is `node`. Unless the rows of each group are together already, it
     /// runs as two halves with a shuffle between them.
     pub(super) fn aggregate(&mut self, node: &Node, aggregate: &Aggregate) -> Result<Fragment> {
+        if let Some(in_two_levels) = self.with_groups_beneath_join(node, aggregate)? {
+            return self.compile(&in_two_levels);
+        }
         let input = self.compile(&node.inputs[0])?;
         if aggregate.sets.is_empty() && input.is_clustered_by(&aggregate.keys) {
             return Ok(aggregated(input, aggregate.clone(), node.schema.clone()));

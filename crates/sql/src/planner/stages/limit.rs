@@ -124,7 +124,7 @@ impl Compiler<'_> {
     }
 
     /// One partition with the rows of all `rounds`.
-    fn concatenate(&self, rounds: &[Fragment], schema: &SchemaRef) -> Result<Fragment> {
+    pub(super) fn concatenate(&self, rounds: &[Fragment], schema: &SchemaRef) -> Result<Fragment> {
         let size = rounds
             .iter()
             .fold(Size::default(), |size, round| size + round.at_most);

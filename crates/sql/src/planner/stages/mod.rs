@@ -9,6 +9,7 @@
 
 mod clustering;
 mod driver;
+mod early_groups;
 mod exchange;
 mod explain;
 mod first_rows;
@@ -205,7 +206,7 @@ impl<'a> Compiler<'a> {
                 let input = self.scan(origin, scan, Some(filter))?;
                 Ok(input.then(operator.clone(), node.schema.clone()))
             }
-            Operator::Select(_) | Operator::Leaders(_) | Operator::Explode { .. } => {
+            Operator::Select(_) | Operator::GroupLimit(_) | Operator::Explode { .. } => {
                 let input = self.compile(origin)?;
                 Ok(input.then(operator.clone(), node.schema.clone()))
             }

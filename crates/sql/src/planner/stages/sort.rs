@@ -24,22 +24,27 @@ impl Compiler<'_> {
         order: &[SortKey],
         limit: Option<usize>,
     ) -> Result<Fragment> {
-        let mut origin = node.inputs[0].clone();
-        if let Some(limit @ ..=MAX_GATHERED_ROWS) = limit
-            && let Some(bounded) = self.with_bound_on_scan(&origin, &order[0], limit)?
-        {
-            origin = bounded;
+        let origin = &node.inputs[0];
+        if let Some(limit @ ..=MAX_GATHERED_ROWS) = limit {
+            let bounded = self.with_bound_on_scan(origin.clone(), &order[0], limit)?;
+            return self.first_rows(&bounded, order, limit);
         }
-        let origin = &origin;
         let input = self.compile(origin)?;
-        let Some(limit) = limit else {
-            return self.sort_rows(input, origin, order);
-        };
-        if limit > MAX_GATHERED_ROWS {
-            let sorted = self.sort_rows(input, origin, order)?;
-            return self.limit(sorted, node, 0, Some(limit));
+        let sorted = self.sort_rows(input, origin, order)?;
+        match limit {
+            Some(limit) => self.limit(sorted, node, 0, Some(limit)),
+            None => Ok(sorted),
         }
+    }
 
+    /// Compiles `origin`, and brings its first `limit` rows by `order` into one task.
+    pub(super) fn first_rows(
+        &mut self,
+        origin: &Node,
+        order: &[SortKey],
+        limit: usize,
+    ) -> Result<Fragment> {
+        let input = self.compile(origin)?;
         let first_rows = |rows: Fragment| {
             let sort = Operator::Sort {
                 keys: order.to_vec(),

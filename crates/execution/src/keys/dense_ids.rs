@@ -10,13 +10,13 @@ const PLACES_PER_ROW: u64 = 8;
 const UNSEEN: u32 = u32::MAX;
 
 /// Remembers the numbers that a hash table has given to the keys of one range.
-pub(super) struct Nearby {
+pub(super) struct DenseIds {
     first_key: u64,
     /// The number of each key from the first on. The length is a power of two.
     ids: Vec<u32>,
 }
 
-impl Nearby {
+impl DenseIds {
     /// An array for the range of `keys` and some room on both sides, unless that is too wide.
     pub fn around(keys: &[u64]) -> Option<Self> {
         let min = keys.iter().map(|&key| key as i64).min()?;

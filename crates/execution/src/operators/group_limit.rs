@@ -19,30 +19,33 @@ use crate::{
     batches::Batches,
     context::{Memory, TaskContext},
     keys::{KeyTable, Keys, Scratch},
-    plan::{Leaders, SortKey},
+    plan::{GroupLimit, SortKey},
     select::bind_all,
 };
 
 /// With so many groups, the table has outgrown the cache, and must show that it drops rows.
 const CACHED_GROUPS: usize = 1 << 16;
 
-/// Runs `leaders` over `input`, whose rows have the columns of `schema`.
-pub(crate) fn leaders(
-    leaders: &Leaders,
+/// Runs `group_limit` over `input`, whose rows have the columns of `schema`.
+pub(crate) fn group_limit(
+    group_limit: &GroupLimit,
     schema: &Schema,
     input: Batches,
     context: &TaskContext,
 ) -> Result<Batches> {
-    let types: Vec<DataType> = leaders
+    let types: Vec<DataType> = group_limit
         .groups
         .iter()
         .map(|key| key.data_type(schema))
         .collect();
-    let mut race = Some(Race {
-        groups: bind_all(&leaders.groups, schema, context.partition)?,
-        value: leaders.first_key.value.bind(schema, context.partition)?,
-        first_key: leaders.first_key.clone(),
-        count: leaders.count,
+    let mut best_rows = Some(BestRows {
+        groups: bind_all(&group_limit.groups, schema, context.partition)?,
+        value: group_limit
+            .first_key
+            .value
+            .bind(schema, context.partition)?,
+        first_key: group_limit.first_key.clone(),
+        count: group_limit.count,
         table: KeyTable::new(&types, 0)?,
         scratch: Scratch::default(),
         ids: Vec::new(),
@@ -51,19 +54,19 @@ pub(crate) fn leaders(
         memory: context.memory(),
     });
     Ok(Box::new(input.map(move |rows| {
-        let Some(running) = &mut race else {
+        let Some(running) = &mut best_rows else {
             return rows;
         };
         let kept = running.contenders(&rows?);
         if !running.is_worth_going_on() {
-            race = None;
+            best_rows = None;
         }
         kept
     })))
 }
 
 /// The best rows of each group so far.
-struct Race {
+struct BestRows {
     groups: Vec<BoundExpr>,
     value: BoundExpr,
     first_key: SortKey,
@@ -77,7 +80,7 @@ struct Race {
     memory: Memory,
 }
 
-impl Race {
+impl BestRows {
     /// Those of `rows` that fewer than `count` earlier rows of their group are known to beat.
     fn contenders(&mut self, rows: &RecordBatch) -> Result<RecordBatch> {
         let keys = Keys {
