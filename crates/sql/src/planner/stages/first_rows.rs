@@ -26,8 +26,9 @@ use crate::{
     planner::node::{FileScan, columns_label, filtered},
 };
 
-/// How many rows are sampled from the start of a split.
-const SAMPLED_ROWS: usize = 8192;
+/// From the start of a split, this share of the table's rows is sampled, and no fewer than one batch.
+const SAMPLED_SHARE: f64 = 0.01;
+const MIN_SAMPLED_ROWS: usize = 8192;
 
 /// A scan with fewer splits is not sampled.
 const MIN_SAMPLED_SPLITS: usize = 3;
@@ -85,11 +86,12 @@ impl Compiler<'_> {
     /// How far the first `limit` rows reach among those at the start of the first split and of the last.
     /// In a table that is stored in the order of the key, or against it, few other rows are within that.
     fn sampled_bound(&mut self, chain: &Chain, limit: usize) -> Result<Option<ScalarValue>> {
-        if chain.key.value.as_column().is_none() || limit > SAMPLED_ROWS {
+        let sampled_rows = MIN_SAMPLED_ROWS.max((SAMPLED_SHARE * chain.files.rows) as usize);
+        if chain.key.value.as_column().is_none() || limit > sampled_rows {
             return Ok(None);
         }
         let mut keys = chain.keys_alone()?;
-        keys.files.scan.limit = Some(SAMPLED_ROWS);
+        keys.files.scan.limit = Some(sampled_rows);
         let all = self.compile(&keys.scan())?;
         if all.partitions < MIN_SAMPLED_SPLITS {
             return Ok(None);
@@ -99,10 +101,10 @@ impl Compiler<'_> {
         let starts = all
             .then_keeping_columns(Operator::Limit {
                 skip: 0,
-                fetch: Some(SAMPLED_ROWS),
+                fetch: Some(sampled_rows),
             })
             .then(Operator::Select(keys.select.clone()), keys.schema.clone());
-        let size = Size::of_rows(SAMPLED_ROWS as f64, &keys.schema);
+        let size = Size::of_rows(sampled_rows as f64, &keys.schema);
         let rows = self.rdd(&starts);
         let mut ends = Vec::new();
         for split in [0, starts.partitions - 1] {
