@@ -343,7 +343,7 @@ fn ceil_or_floor(f: Invocation, rounding: Rounding) -> Result<Typed> {
         _ => {
             let kernel = Kernel::with(&f.name, Int64, rounding, |rounding, call| {
                 call.each(|value: f64| {
-                    if value.abs() > i64::MAX as f64 {
+                    if !value.is_nan() && !(i64::MIN as f64..i64::MAX as f64).contains(&value) {
                         return Err(format!("overflow: {value} does not fit BIGINT"));
                     }
                     // A cast is one instruction, where `floor` and `ceil` are calls of the C library.

@@ -54,13 +54,7 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let waiting = select_rows(&footer, groups, pruner.as_ref());
 
     let needed = arrangement.needed().to_vec();
-
-    let mut usage = vec![&Usage::Values; needed.len()];
-    for (column, used) in request.usage.iter().enumerate() {
-        if let Some(position) = arrangement.position(column) {
-            usage[position] = used;
-        }
-    }
+    let usage = usage_of_needed(request, &arrangement);
     let stored_schema = Arc::new(footer.schema().project(&needed)?);
     let parts: Vec<Part> = stored_schema
         .fields()
@@ -93,22 +87,7 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
         Some(Arc::new(table_schema.project(&needed)?))
     };
 
-    // A filter sees values as they are decoded, so it cannot test those that are converted after.
-    let position_if_unconverted = |column: usize| {
-        let wanted = request.schema.field(column).data_type();
-        if calendar.is_some() && wanted.is_temporal() {
-            return None;
-        }
-        arrangement
-            .position(column)
-            .filter(|&at| footer.schema().field(needed[at]).data_type() == wanted)
-    };
-    let filters = request
-        .filters
-        .iter()
-        .filter_map(|filter| filter.moved(position_if_unconverted))
-        .collect();
-
+    let filters = usable_filters(request, &arrangement, &footer);
     let mut reader = GroupReader {
         file: file.clone(),
         footer,
@@ -135,6 +114,41 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     };
     let decoded = iter::from_fn(move || reader.next_batch().transpose());
     Ok(Box::new(decoded.map(move |batch| arrange(batch?))))
+}
+
+/// How the request uses each of the file's columns that it needs.
+fn usage_of_needed<'a>(request: &'a ReadRequest, arrangement: &Arrangement) -> Vec<&'a Usage> {
+    let mut usage = vec![&Usage::Values; arrangement.needed().len()];
+    for (column, used) in request.usage.iter().enumerate() {
+        if let Some(position) = arrangement.position(column) {
+            usage[position] = used;
+        }
+    }
+    usage
+}
+
+/// The request's filters, over the needed columns. A filter sees values as they are decoded, so one that
+/// tests a column which is converted afterwards is left out.
+fn usable_filters(
+    request: &ReadRequest,
+    arrangement: &Arrangement,
+    footer: &ArrowReaderMetadata,
+) -> Vec<RowFilter> {
+    let is_rebased = types::legacy_calendar(footer).is_some();
+    let position_if_unconverted = |column: usize| {
+        let wanted = request.schema.field(column).data_type();
+        if is_rebased && wanted.is_temporal() {
+            return None;
+        }
+        let position = arrangement.position(column)?;
+        let stored = footer.schema().field(arrangement.needed()[position]);
+        (stored.data_type() == wanted).then_some(position)
+    };
+    request
+        .filters
+        .iter()
+        .filter_map(|filter| filter.moved(position_if_unconverted))
+        .collect()
 }
 
 /// The indexes of the row groups whose first byte lies in `range`.

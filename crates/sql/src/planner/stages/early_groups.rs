@@ -68,7 +68,7 @@ impl Compiler<'_> {
         let groups: f64 = over_join.lower_keys().into_iter().map(distinct).product();
 
         let keeps_most_rows = left.pairs(&right, &over_join.join.keys) >= right.rows / 2.0;
-        let has_large_groups = right.rows >= MIN_ROWS_PER_GROUP * groups;
+        let has_large_groups = right.rows >= MIN_ROWS_PER_GROUP * groups.max(1.0);
         let is_cheap = groups <= CACHED_GROUPS || over_join.groups_by_join_key();
         keeps_most_rows && has_large_groups && is_cheap
     }
@@ -99,7 +99,8 @@ impl OverJoin {
         // An aggregate between joins would keep them from being reordered.
         let is_free =
             input.inputs.iter().all(|input| hint_of(input).is_none()) && Graph::of(input).is_none();
-        (is_free && over_join.can_group_first()).then_some(over_join)
+        let is_grouped = over_join.right.as_aggregate().is_some();
+        (is_free && !is_grouped && over_join.can_group_first()).then_some(over_join)
     }
 
     fn can_group_first(&self) -> bool {
