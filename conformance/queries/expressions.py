@@ -35,6 +35,9 @@ class Expressions(ABC):
     @abstractmethod
     def subquery(self, kinds: list[str], outer: Scope, is_single: bool) -> Query: ...
 
+    @abstractmethod
+    def table(self, room: int) -> Source: ...
+
     def fresh(self, prefix: str) -> str:
         self.names += 1
         return f"{prefix}{self.names}"
