@@ -75,7 +75,9 @@ class Generator(Expressions):
         correlated = Scope(outer.columns) if self.choices.chance(0.7) else None
         if not is_single:
             return self.query(kinds, int(self.choices.chance(0.3)), outer.room, correlated)
-        if kinds[0] in self.ordered_kinds and self.choices.chance(0.25):
+        # Spark can give a null in place of a correlated subquery's first row, so only DuckDB is asked for that.
+        may_have_limit = not (self.is_for_spark and correlated)
+        if may_have_limit and kinds[0] in self.ordered_kinds and self.choices.chance(0.25):
             return self.sorted(self.selection(kinds, 0, outer.room, correlated), " LIMIT 1")
         rows = self.filtered(self.source(0, outer.room), outer.room, correlated)
         value = self.aggregate(kinds[0], rows)
