@@ -8,6 +8,7 @@
 //! ```
 
 mod arguments;
+mod critical_path;
 mod display;
 mod engine;
 mod failure;

@@ -12,7 +12,10 @@ use std::{
 use fatwood_core::{Error, events::Event, internal::OperatorTotals};
 use parking_lot::Mutex;
 
-use crate::text::printable;
+use crate::{
+    critical_path::{CriticalPath, TaskTimes},
+    text::printable,
+};
 
 /// What is shown for the number of rows that leave a result stage. They go straight to files, or to
 /// the driver in encoded pieces, and the engine counts only the pieces.
@@ -31,6 +34,7 @@ pub struct Stats {
     /// The changes to the plan that belong to no stage yet. The next task to end takes them for its
     /// stage.
     decisions: Arc<Mutex<Vec<String>>>,
+    path: Arc<Mutex<CriticalPath>>,
 }
 
 /// The totals of one stage's tasks.
@@ -61,10 +65,12 @@ impl Stats {
             started: Instant::now(),
             stages: Arc::default(),
             decisions: Arc::default(),
+            path: Arc::default(),
         }
     }
 
     pub fn on_event(&self, event: &Event) {
+        follow(&mut self.path.lock(), event);
         if let Event::QueryAdapted { rule, decision, .. } = event {
             self.decisions.lock().push(format!("{rule}: {decision}"));
         }
@@ -120,7 +126,41 @@ impl Stats {
             table += &stage.table_row(id);
         }
         let seconds = total.as_secs_f64();
-        let _ = writeln!(std::io::stderr(), "{details}\n{table}total {seconds:.3} s");
+        let CriticalPath { cpu, length, .. } = std::mem::take(&mut *self.path.lock());
+        let _ = writeln!(
+            std::io::stderr(),
+            "{details}\n{table}total {seconds:.3} s, CPU {cpu:.3} s, critical path {length:.3} s"
+        );
+    }
+}
+
+/// Adds `event` to the `path`.
+fn follow(path: &mut CriticalPath, event: &Event) {
+    match event {
+        Event::JobStarted {
+            job,
+            after,
+            driver_time,
+            ..
+        } => path.start_job(*job, after, driver_time.as_secs_f64()),
+        Event::StageStarted {
+            job,
+            stage,
+            parents,
+            ..
+        } => path.start_stage(*job, *stage, parents),
+        Event::TaskEnded { task, figures, .. } => {
+            let times = TaskTimes {
+                cpu: figures.cpu_time.as_secs_f64(),
+                shared: figures.shared_time.as_secs_f64(),
+                serial: figures.serial_time.as_secs_f64(),
+            };
+            path.end_task(task.stage, task.executor, times);
+        }
+        Event::JobEnded {
+            job, driver_time, ..
+        } => path.end_job(*job, driver_time.as_secs_f64()),
+        _ => {}
     }
 }
 

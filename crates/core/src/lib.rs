@@ -62,7 +62,7 @@ pub mod internal {
             ClusterSettings, EXECUTOR_WAIT, JobGroup, LAUNCH, MAX_THREADS, Master, MasterKind,
             default_memory, parse_size,
         },
-        driver::{DriverEndpoint, ExecutorInfo, TaskProgress},
+        driver::{Capacity, DriverEndpoint, ExecutorInfo, TaskProgress},
         events::{log::EVENT_LOG_VERSION, totals::OperatorTotals},
         executor::{Executor, Task},
         lineage::{

@@ -10,13 +10,15 @@ use arrow::{
 };
 use datafusion_common::Result;
 use fatwood_formats::schema::convert;
-use fatwood_functions::error::Translate;
+use fatwood_functions::{error::Translate, semantics::array_size};
 
 /// The input or the output of an operator.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// The most rows in a batch that an operator makes.
 pub(crate) const BATCH_ROWS: usize = 8192;
+/// An operator that makes much from little keeps its batches to about this size.
+pub(crate) const BATCH_BYTES: usize = 4 << 20;
 
 /// The batches that `open` gives. It is not called until the first batch is asked for.
 pub fn lazy(open: impl FnOnce() -> Result<Batches> + Send + 'static) -> Batches {
@@ -39,6 +41,14 @@ pub(crate) fn generated(
     mut next: impl FnMut() -> Result<Option<RecordBatch>> + Send + 'static,
 ) -> Batches {
     Box::new(iter::from_fn(move || next().transpose()).fuse())
+}
+
+/// Cuts `rows` into batches of the usual size.
+pub(crate) fn slices(rows: RecordBatch) -> impl Iterator<Item = RecordBatch> {
+    let count = rows.num_rows();
+    (0..count)
+        .step_by(BATCH_ROWS)
+        .map(move |start| rows.slice(start, BATCH_ROWS.min(count - start)))
 }
 
 /// A copy of the rows of `source` that are at `positions`.
@@ -123,20 +133,9 @@ pub fn logical_size(batch: &RecordBatch) -> usize {
     batch.columns().iter().map(array_size).sum()
 }
 
-/// The bytes of an array's own values, not counting the rest of any buffers that it shares.
-pub(crate) fn array_size(array: &ArrayRef) -> usize {
-    const VIEW_BYTES: usize = 16;
-    if let Some(width) = array.data_type().primitive_width() {
-        return width * array.len();
-    }
-    match array.as_string_view_opt() {
-        Some(views) if views.data_buffers().is_empty() => VIEW_BYTES * views.len(),
-        Some(views) => VIEW_BYTES * views.len() + views.total_buffer_bytes_used(),
-        None => array
-            .to_data()
-            .get_slice_memory_size()
-            .unwrap_or_else(|_| array.get_array_memory_size()),
-    }
+/// How many rows of so many bytes make a batch.
+pub(crate) fn rows_per_batch(row_bytes: usize) -> usize {
+    (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS)
 }
 
 /// A guess at the bytes of one row, for when there are no rows to measure.

@@ -6,6 +6,8 @@ use datafusion_common::{Result, resources_err};
 use fatwood_functions::error::{self, external};
 use fatwood_shuffle::internal::{Reservation, Resources};
 
+use crate::batches::Batches;
+
 /// An operator that can spill gets this much however small the budget is. With less it would write
 /// a file's block for every few rows.
 const MIN_SPILLING_BYTES: usize = 256 << 10;
@@ -28,6 +30,8 @@ pub struct TaskContext {
 pub(crate) struct Memory {
     reservation: Reservation,
     task_share: usize,
+    /// The whole budget.
+    limit: usize,
 }
 
 impl TaskContext {
@@ -39,14 +43,20 @@ impl TaskContext {
 
     /// The bytes that the task can hold without starving the others.
     pub(crate) fn share(&self) -> usize {
-        self.resources.budget.task_share()
+        self.resources.budget.query_task_share()
+    }
+
+    /// The most bytes that one value may have.
+    pub(crate) fn max_value_bytes(&self) -> usize {
+        self.resources.budget.limit().max(MIN_UNSPILLABLE_BYTES)
     }
 
     /// An empty reservation.
     pub(crate) fn memory(&self) -> Memory {
         Memory {
-            reservation: self.resources.budget.working(),
+            reservation: self.resources.budget.working_for_query(),
             task_share: self.share(),
+            limit: self.resources.budget.limit(),
         }
     }
 }
@@ -63,10 +73,16 @@ impl Memory {
         self.reservation.try_resize(bytes)
     }
 
-    /// Asks to hold `bytes` in all, for what is costly to spill. It gets the task's whole share, and
-    /// more if the budget has it.
+    /// Asks to hold `bytes` in all, for what is costly to spill. It gets the task's whole share, and up to a
+    /// quarter of the budget if that is free.
     #[must_use]
     pub fn try_hold_beyond_share(&mut self, bytes: usize) -> bool {
+        bytes <= self.task_share.max(self.limit / 4).max(MIN_SPILLING_BYTES)
+            && self.try_hold_any(bytes)
+    }
+
+    /// Asks to hold `bytes` in all, out of the task's share and whatever the budget has free.
+    fn try_hold_any(&mut self, bytes: usize) -> bool {
         if bytes <= self.task_share.max(MIN_SPILLING_BYTES) || bytes <= self.reservation.bytes() {
             self.hold(bytes);
             return true;
@@ -74,15 +90,22 @@ impl Memory {
         self.reservation.try_grow(bytes - self.reservation.bytes())
     }
 
-    /// Holds `bytes` in all for `what`, which cannot be spilled, or fails for lack of memory.
-    pub fn require(&mut self, bytes: usize, what: &str) -> Result<()> {
+    /// Holds `bytes` in all for something that cannot be spilled, or fails for lack of memory. `what` names it.
+    pub fn require(&mut self, bytes: usize, what: impl FnOnce() -> String) -> Result<()> {
         if bytes <= MIN_UNSPILLABLE_BYTES {
             self.hold(bytes);
-        } else if !self.try_hold_beyond_share(bytes) {
+        } else if !self.try_hold_any(bytes) {
             let megabytes = bytes.div_ceil(1_000_000);
-            return resources_err!("{what} needs {megabytes} MB in one task");
+            return resources_err!("{} needs {megabytes} MB in one task", what());
         }
         Ok(())
+    }
+
+    /// `batches`, which keep this memory reserved as long as they live.
+    pub fn held_by(self, batches: Batches) -> Batches {
+        Box::new(batches.inspect(move |_| {
+            let _held = &self;
+        }))
     }
 
     /// Counts `bytes` in all, which are in use already, even beyond the budget.

@@ -3,15 +3,22 @@
 use std::hash::BuildHasher;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BooleanArray},
+    array::{Array, ArrayRef, AsArray, BooleanArray, new_empty_array},
     buffer::BooleanBuffer,
+    compute::{concat, filter, is_not_null},
     datatypes::{DataType, Decimal128Type},
 };
+use datafusion_common::Result;
 use fatwood_formats::{Comparison, Predicate, Value};
 use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
-use crate::keys::{Bitmap, integers, is_integer};
+use crate::{
+    batches::Batches,
+    context::TaskContext,
+    keys::{Bitmap, integers, is_integer},
+    team::{Team, set_bits},
+};
 
 /// Up to this many keys are listed to formats. Of more keys, formats get only the range.
 const LISTED_KEYS: usize = 256;
@@ -43,23 +50,44 @@ impl KeySet {
         is_integer(data_type) || matches!(data_type, DataType::Utf8View | DataType::Decimal128(..))
     }
 
+    pub fn empty(data_type: &DataType) -> Self {
+        Self::new(&new_empty_array(data_type), &Team::alone())
+    }
+
+    /// The set of the values that are not null in the only column of `rows`, which has this type.
+    pub fn build(rows: Batches, data_type: &DataType, context: &TaskContext) -> Result<Self> {
+        Team::build(context, |team| {
+            let mut parts = vec![new_empty_array(data_type)];
+            for batch in rows {
+                let part = batch?.column(0).clone();
+                parts.push(if part.null_count() > 0 {
+                    filter(&part, &is_not_null(&part)?)?
+                } else {
+                    part
+                });
+            }
+            let keys = concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?;
+            Ok(Self::new(&keys, team))
+        })
+    }
+
     /// The set of `keys`, which must have no nulls.
-    pub fn new(keys: &ArrayRef) -> Self {
+    fn new(keys: &ArrayRef, team: &Team) -> Self {
         let bitmap = if is_integer(keys.data_type()) {
-            integers(keys, Bitmap::of)
+            integers(keys, |values| Bitmap::of(values, team))
         } else {
             None
         };
         let members = match bitmap {
             Some(bitmap) => Members::Exact(bitmap),
-            None => Members::Bloom(bloom_filter(keys)),
+            None => Members::Bloom(bloom_filter(keys, team)),
         };
 
         let is_listed = keys.len() <= LISTED_KEYS;
         let rows = if is_listed {
             (0..keys.len()).collect()
         } else {
-            extremes(keys)
+            extremes(keys, team)
         };
         let outline = rows
             .into_iter()
@@ -119,15 +147,18 @@ impl KeySet {
 }
 
 /// The words of a Bloom filter that has `keys`.
-fn bloom_filter(keys: &ArrayRef) -> Vec<u64> {
+fn bloom_filter(keys: &ArrayRef, team: &Team) -> Vec<u64> {
     let length = (keys.len() * BLOOM_BITS_PER_KEY / 64)
         .next_power_of_two()
         .max(MIN_WORDS);
+    let mut all_hashes = vec![0; keys.len()];
+    team.fill(&mut all_hashes, |range, part| {
+        part.copy_from_slice(&hashes(&keys.slice(range.start, range.len())));
+    });
     let mut words = vec![0; length];
-    for hash in hashes(keys) {
-        let (word, bits) = place(hash, words.len());
-        words[word] |= bits;
-    }
+    set_bits(&mut words, keys.len(), team, |row| {
+        place(all_hashes[row], length)
+    });
     words
 }
 
@@ -161,19 +192,26 @@ fn place(hash: u64, words: usize) -> (usize, u64) {
 }
 
 /// The rows of the least and of the greatest key.
-fn extremes(keys: &ArrayRef) -> Vec<usize> {
-    fn by<K: Ord>(rows: usize, key: impl Fn(&usize) -> K) -> Vec<usize> {
-        (0..rows)
-            .min_by_key(&key)
-            .into_iter()
-            .chain((0..rows).max_by_key(&key))
-            .collect()
-    }
+fn extremes(keys: &ArrayRef, team: &Team) -> Vec<usize> {
+    let rows = keys.len();
     if let Some(texts) = keys.as_string_view_opt() {
-        by(keys.len(), |&row| texts.value(row))
+        extremes_by(rows, team, |&row| texts.value(row))
     } else if let Some(decimals) = keys.as_primitive_opt::<Decimal128Type>() {
-        by(keys.len(), |&row| decimals.value(row))
+        extremes_by(rows, team, |&row| decimals.value(row))
     } else {
-        integers(keys, |values| by(values.len(), |&row| values[row]))
+        integers(keys, |values| extremes_by(rows, team, |&row| values[row]))
     }
+}
+
+/// Those of so many `rows` whose `key` is the least and the greatest.
+fn extremes_by<K: Ord>(rows: usize, team: &Team, key: impl Fn(&usize) -> K + Sync) -> Vec<usize> {
+    let of_parts = team.over_ranges(rows, |range| {
+        [range.clone().min_by_key(&key), range.max_by_key(&key)]
+    });
+    let candidates = of_parts.into_iter().flatten().flatten();
+    let both = [
+        candidates.clone().min_by_key(&key),
+        candidates.max_by_key(&key),
+    ];
+    both.into_iter().flatten().collect()
 }

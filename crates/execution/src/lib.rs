@@ -20,6 +20,7 @@ pub mod plan;
 mod select;
 mod spill;
 mod stage;
+mod team;
 
 pub use batches::{Batches, batch, lazy, logical_size, row_width, with_schema};
 pub use codegen::{Codegen, compilable};

@@ -19,6 +19,7 @@ const PARTS: usize = 16;
 /// Writes batches to one file, which is made for the first of them.
 pub(crate) struct Spiller {
     file: Option<Arc<SpillFile>>,
+    is_compressed: bool,
     context: TaskContext,
 }
 
@@ -40,7 +41,16 @@ impl Spiller {
     pub fn new(context: &TaskContext) -> Self {
         Self {
             file: None,
+            is_compressed: true,
             context: context.clone(),
+        }
+    }
+
+    /// A spiller for numbers that are read several times, for which compression costs more than it saves.
+    pub fn uncompressed(context: &TaskContext) -> Self {
+        Self {
+            is_compressed: false,
+            ..Self::new(context)
         }
     }
 
@@ -53,7 +63,9 @@ impl Spiller {
         self.context.check_cancelled()?;
         let file = match &mut self.file {
             Some(file) => file,
-            absent => absent.insert(SpillFile::create(&self.context.resources).map_err(external)?),
+            absent => absent.insert(
+                SpillFile::create(&self.context.resources, self.is_compressed).map_err(external)?,
+            ),
         };
         Ok(Page {
             block: file.append(block).map_err(external)?,
@@ -81,10 +93,10 @@ pub(crate) fn read_pages(pages: Vec<Page>, context: &TaskContext) -> Batches {
 impl HashedSpill {
     /// `depth` is how often these rows have been divided before. Two inputs that are spilled at the
     /// same depth have equal keys in parts of the same number.
-    pub fn new(keys: Vec<BoundExpr>, depth: u32, context: &TaskContext) -> Self {
+    pub fn new(keys: Vec<BoundExpr>, depth: u32, spiller: Spiller) -> Self {
         Self {
-            scatter: Scatter::new(Router::for_spilling(keys, PARTS, depth), context),
-            spiller: Spiller::new(context),
+            scatter: Scatter::new(Router::for_spilling(keys, PARTS, depth), &spiller.context),
+            spiller,
             parts: vec![Vec::new(); PARTS],
         }
     }

@@ -104,7 +104,7 @@ pub mod typed {
 #[doc(hidden)]
 pub mod internal {
     #[cfg(feature = "parquet")]
-    pub use crate::builtin::parquet::ParquetSplice;
+    pub use crate::builtin::parquet::{ParquetSplice, forget_footers};
     #[cfg(any(feature = "json", feature = "records"))]
     pub use crate::typed;
     pub use crate::{

@@ -42,6 +42,7 @@ pub(crate) struct BlockFileWriter {
     file: BufWriter<File>,
     path: TempPath,
     length: u64,
+    is_compressed: bool,
 }
 
 impl Extent {
@@ -64,14 +65,23 @@ impl BlockFileWriter {
             file: BufWriter::with_capacity(128 << 10, file),
             path,
             length: 0,
+            is_compressed: true,
         })
     }
 
-    /// Compresses a block, and adds it to the end of the file.
+    /// A writer whose blocks are stored as they are. Only the writer itself can read those back.
+    pub fn uncompressed(self) -> Self {
+        Self {
+            is_compressed: false,
+            ..self
+        }
+    }
+
+    /// Adds a block to the end of the file.
     pub fn append(&mut self, block: &[u8], scratch: &Scratch) -> Result<Extent> {
         let Packed {
             bytes, checksum, ..
-        } = Packed::new(block.into(), true)?;
+        } = Packed::new(block.into(), self.is_compressed)?;
         self.file
             .write_all(&bytes)
             .map_err(|cause| scratch.error(cause))?;
@@ -89,7 +99,11 @@ impl BlockFileWriter {
     pub fn read(&mut self, extent: Extent, scratch: &Scratch) -> Result<Vec<u8>> {
         let mut read = || {
             self.file.flush()?;
-            extent.read(self.file.get_ref())?.unpack()
+            let packed = Packed {
+                is_compressed: self.is_compressed,
+                ..extent.read(self.file.get_ref())?
+            };
+            packed.unpack()
         };
         read().map_err(|cause| scratch.error(cause))
     }

@@ -14,6 +14,18 @@ use std::{
 
 use parking_lot::Mutex;
 
+/// The least memory that a task of a query counts on, with the batches that pass through it. A
+/// process with many threads and a small budget runs fewer such tasks at once.
+pub const QUERY_TASK_BYTES: usize = 64 << 20;
+/// So many tasks may run at once however small the budget is.
+pub const MIN_TASKS_AT_ONCE: usize = 2;
+
+/// How many tasks of queries run at once in a process that has `limit` bytes and so many `slots`.
+pub fn query_slots(limit: usize, slots: usize) -> usize {
+    let affordable = limit.div_ceil(QUERY_TASK_BYTES);
+    affordable.max(MIN_TASKS_AT_ONCE).min(slots)
+}
+
 /// The bytes that one process may hold.
 #[derive(Debug)]
 pub struct MemoryBudget {
@@ -45,6 +57,8 @@ pub(crate) trait Evictable: Send + Sync {
 pub struct Reservation {
     budget: Arc<MemoryBudget>,
     bytes: usize,
+    /// What the task that holds the reservation can count on.
+    task_share: usize,
     /// The owner, if this is stored memory.
     stored_for: Option<u64>,
 }
@@ -66,6 +80,21 @@ impl MemoryBudget {
         self.limit / self.slots
     }
 
+    /// How many tasks of queries run at a time.
+    pub fn query_slots(&self) -> usize {
+        query_slots(self.limit, self.slots)
+    }
+
+    /// What one task of a query can hold without starving the others.
+    pub fn query_task_share(&self) -> usize {
+        self.limit / self.query_slots()
+    }
+
+    /// The bytes that the process may hold.
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     /// What is reserved now.
     pub fn used(&self) -> usize {
         self.used.load(Relaxed)
@@ -76,17 +105,23 @@ impl MemoryBudget {
         Reservation {
             budget: self.clone(),
             bytes: 0,
+            task_share: self.task_share(),
             stored_for: None,
         }
     }
 
+    /// An empty reservation of working memory, for a task of a query.
+    pub fn working_for_query(self: &Arc<Self>) -> Reservation {
+        let mut reservation = self.working();
+        reservation.task_share = self.query_task_share();
+        reservation
+    }
+
     /// An empty reservation of stored memory, for the shuffle or cached RDD numbered `owner`.
     pub(crate) fn stored(self: &Arc<Self>, owner: u64) -> Reservation {
-        Reservation {
-            budget: self.clone(),
-            bytes: 0,
-            stored_for: Some(owner),
-        }
+        let mut reservation = self.working();
+        reservation.stored_for = Some(owner);
+        reservation
     }
 
     /// Adds `holder` to the end of the queue for eviction.
@@ -168,7 +203,7 @@ impl Reservation {
     /// every record.
     #[must_use]
     pub fn try_resize(&mut self, total: usize) -> bool {
-        let share = self.budget.task_share();
+        let share = self.task_share;
         let always_granted = (share / 8).max(16 << 10);
         let growth = total.saturating_sub(self.bytes);
         self.shrink(self.bytes.saturating_sub(total));

@@ -8,6 +8,7 @@ mod block;
 mod block_file;
 mod budget;
 mod codec;
+mod cpu;
 mod error;
 mod map_output;
 mod packed;
@@ -28,8 +29,9 @@ pub mod internal {
     pub use crate::{
         block::{Block, EncodedBlock, Fetched},
         block_file::disk_bytes_of_thread,
-        budget::{MemoryBudget, Reservation},
+        budget::{MIN_TASKS_AT_ONCE, MemoryBudget, QUERY_TASK_BYTES, Reservation, query_slots},
         codec::{decode_value, encode_value},
+        cpu::{SharedWork, cpu_time_of_thread},
         map_output::{BlockInfo, MapOutput, MapWriter},
         packed::{Packed, read_frame, write_frame},
         partition::{

@@ -27,14 +27,18 @@ pub struct SpilledBlock {
 
 impl SpillFile {
     /// Makes an empty file in the scratch folder.
-    pub fn create(resources: &Arc<Resources>) -> Result<Arc<Self>> {
+    pub fn create(resources: &Arc<Resources>, is_compressed: bool) -> Result<Arc<Self>> {
+        let mut writer = BlockFileWriter::create(&resources.scratch)?;
+        if !is_compressed {
+            writer = writer.uncompressed();
+        }
         Ok(Arc::new(Self {
-            writer: Mutex::new(BlockFileWriter::create(&resources.scratch)?),
+            writer: Mutex::new(writer),
             resources: resources.clone(),
         }))
     }
 
-    /// Compresses `block`, and adds it to the end of the file.
+    /// Adds `block` to the end of the file.
     pub fn append(self: &Arc<Self>, block: &impl Block) -> Result<SpilledBlock> {
         let bytes = block.encode()?;
         let extent = self.writer.lock().append(&bytes, &self.resources.scratch)?;

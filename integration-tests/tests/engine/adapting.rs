@@ -90,12 +90,15 @@ impl Run {
         let tasks = Tasks::default();
         let heard = Arc::new(Mutex::new(Heard::default()));
         let hearing = heard.clone();
-        let builder = integration_tests::builder()
+        let mut builder = integration_tests::builder()
             .threads(4)
             .split_size(1)
             .listener(move |event| hearing.lock().unwrap().record(event));
+        if settings.contains(&SMALL_BUDGET) {
+            builder = builder.memory(2 << 20);
+        }
         let session = TABLES.session(tasks.listen(builder));
-        for (name, value) in settings {
+        for (name, value) in settings.iter().filter(|setting| **setting != SMALL_BUDGET) {
             session.set(name, value).unwrap();
         }
         let rows = query(&session, sql);
@@ -160,6 +163,8 @@ fn on_and_off(rule: &str, sql: &str, settings: &[(&str, &str)]) -> [Run; 2] {
 }
 
 const NO_FILTERS: (&str, &str) = ("runtime_filters", "off");
+/// No setting of the session, but a budget in which a table of many facts does not fit.
+const SMALL_BUDGET: (&str, &str) = ("memory", "small");
 
 fn small_reducers_share_a_task_unless_their_number_was_chosen() {
     let sql = "SELECT max(n) FROM (SELECT shop, count(*) AS n FROM facts GROUP BY shop)";
@@ -194,7 +199,7 @@ fn a_skewed_reducer_is_split_even_if_its_key_is_null() {
 fn a_side_that_proves_small_is_broadcast() {
     let sql = "SELECT count(*), sum(a.shop) FROM facts a \
         JOIN (SELECT * FROM facts WHERE id % 100000 <> 5 IS FALSE) b ON a.id = b.id";
-    let [on, off] = on_and_off("switch_joins", sql, &[NO_FILTERS]);
+    let [on, off] = on_and_off("switch_joins", sql, &[NO_FILTERS, SMALL_BUDGET]);
     assert!(
         on.records_shuffled() < 100 && off.records_shuffled() >= FACTS as u64,
         "{} and {}",

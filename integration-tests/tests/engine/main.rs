@@ -8,6 +8,7 @@ mod frames;
 mod harness;
 mod operators;
 mod planning;
+mod resources;
 mod semantics;
 mod settings;
 mod shortcuts;
@@ -24,6 +25,7 @@ fn main() {
         frames::trials,
         planning::trials,
         operators::trials,
+        resources::trials,
         semantics::trials,
         shortcuts::trials,
         spark::trials,

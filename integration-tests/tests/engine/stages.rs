@@ -96,10 +96,10 @@ fn the_large_side_of_a_broadcast_join_is_not_shuffled() {
         &TABLES.session_in(Mode::OnDisk, &tasks),
         "SELECT count(*) FROM big JOIN small USING (k)",
     );
-    // The small side, its keys for the runtime filter, each file's count, and the total.
+    // The small side, each file's count, and the total.
     assert_eq!(
         tasks.take_total(|figures| figures.shuffle_records_written),
-        60 + 60 + 6 + 1
+        60 + 6 + 1
     );
 }
 

@@ -35,11 +35,17 @@ pub enum Event {
     JobStarted {
         job: u64,
         action: String,
+        #[serde(default)]
+        after: Vec<u64>,
+        #[serde(default)]
+        driver_seconds: f64,
     },
     JobEnded {
         job: u64,
         outcome: Outcome,
         error: Option<String>,
+        #[serde(default)]
+        driver_seconds: f64,
     },
     StageStarted(StageStart),
     TaskStarted(AttemptId),
@@ -96,6 +102,9 @@ pub struct AttemptEnd {
     pub outcome: Outcome,
     pub error: String,
     pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub shared_seconds: f64,
+    pub serial_seconds: f64,
     pub bytes_read: u64,
     pub records_read: u64,
     pub cached_records_read: u64,

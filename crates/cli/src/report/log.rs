@@ -6,6 +6,7 @@ use std::{
 };
 
 use super::lines::{self, AttemptEnd, AttemptId, Event, Line, Outcome, StageStart};
+use crate::critical_path::{CriticalPath, TaskTimes};
 
 /// All that a report knows of an event log. Times are in seconds since the log started.
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub struct Log {
     pub stages: BTreeMap<u64, Stage>,
     /// Every attempt, in the order of their starts.
     pub attempts: Vec<Attempt>,
+    /// Its times are zero for a log that has no processor times.
+    pub critical_path: CriticalPath,
     pub plans: Vec<String>,
     pub executors: BTreeMap<u32, Executor>,
     pub failed_jobs: Vec<FailedJob>,
@@ -101,14 +104,22 @@ impl Log {
         self.seconds = time.max(self.seconds);
         match event {
             Event::QueryPlanned { plan } => self.plans.push(plan),
-            Event::JobStarted { job, action } => {
+            Event::JobStarted {
+                job,
+                action,
+                after,
+                driver_seconds,
+            } => {
+                self.critical_path.start_job(job, &after, driver_seconds);
                 self.open_jobs.insert(job, action);
             }
             Event::JobEnded {
                 job,
                 outcome,
                 error,
+                driver_seconds,
             } => {
+                self.critical_path.end_job(job, driver_seconds);
                 let action = self.open_jobs.remove(&job).unwrap_or_default();
                 match outcome {
                     Outcome::Failed => {
@@ -126,6 +137,7 @@ impl Log {
                 tasks,
                 parents,
             }) => {
+                self.critical_path.start_stage(job, stage, &parents);
                 // A job has the number of its result stage.
                 let is_result = stage == job;
                 self.stages.entry(stage).or_insert(Stage {
@@ -187,6 +199,14 @@ impl Log {
         let Some(index) = open.and_then(VecDeque::pop_front) else {
             return;
         };
+
+        let times = TaskTimes {
+            cpu: ended.cpu_seconds,
+            shared: ended.shared_seconds,
+            serial: ended.serial_seconds,
+        };
+        self.critical_path
+            .end_task(ended.id.stage, ended.id.executor, times);
 
         let attempt = &mut self.attempts[index];
         attempt.end = self.seconds;

@@ -105,7 +105,7 @@ fn summary(log: &Log) -> Markup {
             .filter(|attempt| attempt.outcome == outcome);
         HumanCount(attempts.count() as u64).to_string()
     };
-    let figures = [
+    let mut figures = vec![
         ("Time", duration(log.seconds)),
         ("Stages", HumanCount(log.stages.len() as u64).to_string()),
         ("Tasks", attempts_that(Outcome::Succeeded)),
@@ -114,6 +114,11 @@ fn summary(log: &Log) -> Markup {
         ("Read", DecimalBytes(total.bytes_in).to_string()),
         ("Spilled", DecimalBytes(total.spilled).to_string()),
     ];
+    let path = &log.critical_path;
+    if path.cpu > 0.0 {
+        figures.insert(1, ("CPU", duration(path.cpu)));
+        figures.insert(2, ("Critical path", duration(path.length)));
+    }
     html! {
         dl {
             @for (name, value) in figures {

@@ -1,10 +1,11 @@
 //! A context's settings, and their defaults.
 
-use std::{env, num::NonZero, path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{env, num::NonZero, path::PathBuf, process, sync::Arc, thread, time::Duration};
 
 use fatwood_formats::{InputFormat, OutputFormat, Registry};
 use fatwood_shuffle::Codec;
 use parking_lot::Mutex;
+use sysinfo::{MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::{
     ClusterSettings, Context, LAUNCH, Master, MasterKind, Shared,
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    driver::{Backend, Driver, DriverEndpoint, FaultInjector, Listeners},
+    driver::{Backend, Driver, DriverEndpoint, FaultInjector, Listeners, Progress},
     events::{Event, TaskInfo, log::EventLog},
     executor::Threads,
     protocol::Fault,
@@ -86,7 +87,8 @@ impl ContextBuilder {
     }
 
     /// How many tasks one process runs at once, unless the master says. The default is the number
-    /// of its cores.
+    /// of its cores. Queries run no more than one task for each 64 MiB of [memory](Self::memory),
+    /// or two if that is more.
     pub fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self
@@ -211,12 +213,15 @@ impl ContextBuilder {
         }
         let driver = Driver::new(resources, attempts, self.listeners, self.faults);
         driver.set_backend(start_backend(&driver, master, settings, threads)?);
+        // What this thread has done so far is no part of any job.
+        driver.resume(Progress::default());
 
         Ok(Context(Arc::new(Shared {
             driver,
             formats: self.formats,
             split_size: self.split_size,
             pipes: Mutex::default(),
+            branch_threads: 0.into(),
         })))
     }
 
@@ -265,7 +270,7 @@ fn start_backend(
     let endpoint = DriverEndpoint::new(driver);
     let resources = driver.resources();
     if matches!(master.kind, MasterKind::Local | MasterKind::Strict) {
-        driver.add_executor(LOCAL_EXECUTOR, threads, resources.budget.task_share());
+        driver.add_executor(LOCAL_EXECUTOR, threads, resources.budget.limit());
     }
     match master.kind {
         MasterKind::Local => Ok(Backend::Threads(Threads::start(threads)?)),
@@ -303,15 +308,24 @@ pub fn parse_size(text: &str) -> Result<u64> {
     }
 }
 
-/// 60% of the memory of the machine or its cgroup.
+/// 60% of the machine's memory, or of the least limit on this process's cgroup and those above it.
 pub fn default_memory() -> Result<u64> {
-    let mut system = sysinfo::System::new().map_err(|cause| {
+    let mut system = System::new().map_err(|cause| {
         Error::Invalid(format!(
             "cannot tell how much memory there is ({cause}); set FATWOOD_MEMORY"
         ))
     })?;
-    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    let total = match system.cgroup_limits() {
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let this_process = Pid::from_u32(process::id());
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::Some(&[this_process]),
+        false,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
+    let total = match system
+        .process(this_process)
+        .and_then(Process::cgroup_limits)
+    {
         Some(cgroup) => cgroup.total_memory,
         None => system.total_memory(),
     };

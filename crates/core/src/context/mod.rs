@@ -1,11 +1,18 @@
 //! The entry point: its settings, and where its tasks run.
 
+mod branches;
 mod builder;
 mod group;
 mod master;
 mod strict;
 
-use std::{any::Any, collections::HashMap, fmt, path::PathBuf, sync::Arc};
+use std::{
+    any::Any,
+    collections::HashMap,
+    fmt,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicUsize},
+};
 
 pub use builder::{ContextBuilder, EXECUTOR_WAIT, MAX_THREADS, default_memory, parse_size};
 use fatwood_formats::{Files, Input, Registry, Split};
@@ -16,7 +23,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Error, Result,
-    driver::{Driver, TaskProgress},
+    driver::{Capacity, Driver, TaskProgress},
     events::Event,
     lineage::{Node, Owner},
     scheduler::StageId,
@@ -40,6 +47,8 @@ struct Shared {
     split_size: Option<u64>,
     /// The copy of each pipe that has been read, by its path.
     pipes: Mutex<HashMap<String, PathBuf>>,
+    /// How many threads have been started for [branches](Context::run_branches), and have not ended.
+    branch_threads: AtomicUsize,
 }
 
 impl Context {
@@ -85,10 +94,10 @@ impl Context {
         self.driver().resources()
     }
 
-    /// The bytes that a task can count on, wherever it runs.
+    /// What the executors can run.
     #[doc(hidden)]
-    pub fn task_memory(&self) -> usize {
-        self.driver().task_memory()
+    pub fn capacity(&self) -> Capacity {
+        self.driver().capacity()
     }
 
     /// Tells the listeners of a query's plan, which is made only if there are any.
@@ -122,7 +131,7 @@ impl Context {
     pub fn splits(&self, input: &Input) -> Result<Vec<Split>> {
         let size = match self.0.split_size {
             Some(chosen) => chosen,
-            None => input.default_split_size(self.default_parallelism()),
+            None => input.default_split_size(self.capacity().query_slots),
         };
         Ok(input.splits(size)?)
     }

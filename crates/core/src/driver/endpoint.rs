@@ -67,7 +67,7 @@ impl DriverEndpoint {
                 process: info.process,
                 threads: info.threads,
             });
-            driver.add_executor(info.executor, info.threads, info.memory / info.threads);
+            driver.add_executor(info.executor, info.threads, info.memory);
         });
     }
 

@@ -27,6 +27,7 @@ impl Driver {
             request.pack(executors, self.resources.codec)?;
         }
 
+        let progress = self.progress_before_job();
         self.change(|state, discarded| {
             if state.is_stopped || request.is_cancelled() {
                 discarded.push(Box::new(request));
@@ -36,6 +37,8 @@ impl Driver {
             self.listeners.post(|| events::Event::JobStarted {
                 job,
                 action: request.action().to_string(),
+                after: progress.after,
+                driver_time: progress.unreported,
             });
 
             let mut events = self.forget_released_stages(state);
@@ -127,9 +130,11 @@ impl Driver {
     }
 
     fn announce_end(&self, job: JobId, active: &ActiveJob) {
+        let driver_time = self.time_during(job);
         self.listeners.post(|| events::Event::JobEnded {
             job,
             duration: active.started.elapsed(),
+            driver_time,
             error: active.error.clone(),
         });
         self.listeners.deliver();
@@ -177,6 +182,7 @@ fn define_stages(state: &mut State, job: JobId, request: &JobRequest) -> Vec<Eve
             is_indeterminate: shuffle.is_indeterminate(),
             is_result: false,
             has_effects: false,
+            task_memory: shuffle.map_side().task_memory,
         }));
         state
             .shuffles
@@ -189,6 +195,7 @@ fn define_stages(state: &mut State, job: JobId, request: &JobRequest) -> Vec<Eve
         is_indeterminate: false,
         is_result: true,
         has_effects: request.has_effects,
+        task_memory: request.last.task_memory,
     }));
     events
 }

@@ -88,11 +88,13 @@ impl Driver {
         let driver = self.clone();
         threads.spawn(move || {
             driver.listeners.deliver();
+            let is_watched = !driver.listeners.is_empty();
             // The closure takes the work with it: once the job has ended, nothing of it may be left
             // on this thread.
-            let result = run_attempt(task, move |task| {
+            let result = run_attempt(task, is_watched, move |task| {
                 traced(&job_span, task.info(), || work.run(task))
             });
+            Threads::offer_this_thread();
             driver.change(|state, discarded| driver.end_attempt(state, attempt, result, discarded));
             driver.listeners.deliver();
         });
@@ -118,6 +120,7 @@ impl Driver {
             info: info.clone(),
             is_map_task: shuffle.is_some(),
             package: package.id,
+            package_bytes: package.bytes_for(info.executor),
             epoch: state.epoch,
             losses: state.losses,
             fault: self.injected_fault(info),

@@ -6,6 +6,8 @@
 //! transport that calls the [`DriverEndpoint`]. No code of the user's runs under that lock, not
 //! even a destructor.
 
+mod caller;
+mod capacity;
 mod commands;
 mod endpoint;
 mod jobs;
@@ -25,13 +27,15 @@ use std::{
     time::Instant,
 };
 
+pub(crate) use caller::Progress;
+pub use capacity::Capacity;
 pub use endpoint::{DriverEndpoint, ExecutorInfo};
 use fatwood_formats::internal::{News, Notes};
 use fatwood_shuffle::internal::Resources;
 pub(crate) use listeners::Listeners;
 use parking_lot::{Condvar, Mutex};
-pub(crate) use request::JobRequest;
-use state::{Capacity, Place, State};
+pub(crate) use request::{Cancellation, JobRequest};
+use state::{Place, State};
 
 use crate::{
     Result,
@@ -119,11 +123,16 @@ impl Driver {
         }
     }
 
-    /// Starts to give tasks to an executor, each of whose `slots` has `task_memory` bytes.
-    pub fn add_executor(self: &Arc<Self>, executor: ExecutorId, slots: usize, task_memory: usize) {
+    /// Starts to give tasks to an executor, whose `slots` share a budget of `memory` bytes.
+    pub fn add_executor(self: &Arc<Self>, executor: ExecutorId, slots: usize, memory: usize) {
         self.change(|state, discarded| {
-            state.add_executor(executor, Capacity { slots, task_memory });
-            self.apply(state, Event::ExecutorJoined { executor, slots }, discarded);
+            state.add_executor(executor, Capacity::of_executor(slots, memory));
+            let joined = Event::ExecutorJoined {
+                executor,
+                slots,
+                memory,
+            };
+            self.apply(state, joined, discarded);
         });
     }
 
@@ -132,9 +141,9 @@ impl Driver {
         self.state.lock().capacity().slots.max(1)
     }
 
-    /// The bytes that a task can count on, wherever it runs.
-    pub fn task_memory(&self) -> usize {
-        self.state.lock().capacity().task_memory
+    /// What the executors can run.
+    pub fn capacity(&self) -> Capacity {
+        self.state.lock().capacity()
     }
 
     /// The memory and disk of this process.

@@ -1,8 +1,11 @@
 //! A job as it is handed to the driver.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::SeqCst},
+use std::{
+    iter,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
 };
 
 use fatwood_shuffle::Codec;
@@ -28,12 +31,31 @@ pub(crate) struct JobRequest {
     /// Whether the tasks act on the outside, so that a straggler gets no speculative attempt.
     pub has_effects: bool,
     pub work: Arc<dyn Work>,
-    /// The flag of the job's group, which is set when the group is cancelled.
-    pub group: Option<Arc<AtomicBool>>,
+    /// What tells whether the job's group is cancelled.
+    pub group: Option<Arc<Cancellation>>,
     /// The result stage as executors are sent it.
     pub(super) package: Option<Arc<Package>>,
     /// The parent of the spans of the job's tasks.
     pub(super) span: Arc<Span>,
+}
+
+/// Whether a group of jobs has been cancelled, by itself or with a group that it lies in.
+pub(crate) struct Cancellation {
+    is_cancelled: AtomicBool,
+    outer: Option<Arc<Self>>,
+}
+
+impl Cancellation {
+    pub fn inside(outer: Option<Arc<Self>>) -> Self {
+        Self {
+            is_cancelled: AtomicBool::new(false),
+            outer,
+        }
+    }
+
+    pub fn cancel(&self) {
+        self.is_cancelled.store(true, SeqCst);
+    }
 }
 
 impl JobRequest {
@@ -66,8 +88,8 @@ impl JobRequest {
 
     /// Whether the job's group has been cancelled.
     pub fn is_cancelled(&self) -> bool {
-        let group = self.group.as_ref();
-        group.is_some_and(|is_cancelled| is_cancelled.load(SeqCst))
+        iter::successors(self.group.as_ref(), |group| group.outer.as_ref())
+            .any(|group| group.is_cancelled.load(SeqCst))
     }
 
     /// Packs every stage that may run, so that one that cannot be sent is refused before any runs.

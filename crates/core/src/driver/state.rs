@@ -6,7 +6,7 @@ use std::{
     time::Instant,
 };
 
-use super::{JobRequest, ledger::Ledger, remote_attempt::RemoteAttempt};
+use super::{Capacity, JobRequest, ledger::Ledger, remote_attempt::RemoteAttempt};
 use crate::{
     Error,
     events::TaskInfo,
@@ -26,8 +26,7 @@ pub(super) struct State {
     pub running: HashMap<AttemptId, RunningAttempt>,
     executors: HashMap<ExecutorId, Capacity>,
     pub machines: Machines,
-    /// The slots of all executors, and the least memory of any. While there is no executor, it
-    /// stays as it was.
+    /// The capacity of all executors together. While there is no executor, it stays as it was.
     capacity: Capacity,
     pub ledger: Ledger,
     /// How often indeterminate output has been lost.
@@ -36,13 +35,6 @@ pub(super) struct State {
     pub losses: u64,
     /// Whether new jobs are refused.
     pub is_stopped: bool,
-}
-
-/// How many tasks can run at once, and the bytes that each has.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Capacity {
-    pub slots: usize,
-    pub task_memory: usize,
 }
 
 /// A job, from its submission until its caller has seen it end.
@@ -116,10 +108,8 @@ impl State {
     }
 
     fn update_capacity(&mut self) {
-        let all = self.executors.values();
-        if let Some(task_memory) = all.clone().map(|capacity| capacity.task_memory).min() {
-            let slots = all.map(|capacity| capacity.slots).sum();
-            self.capacity = Capacity { slots, task_memory };
+        if let Some(all) = self.executors.values().copied().reduce(Capacity::and) {
+            self.capacity = all;
         }
     }
 }

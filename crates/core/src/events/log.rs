@@ -100,7 +100,20 @@ fn describe(event: &Event) -> (&'static str, Value) {
         Event::QueryAdapted { rule, decision } => {
             ("query_adapted", json!({"rule": rule, "decision": decision}))
         }
-        Event::JobStarted { job, action } => ("job_started", json!({"job": job, "action": action})),
+        Event::JobStarted {
+            job,
+            action,
+            after,
+            driver_time,
+        } => (
+            "job_started",
+            json!({
+                "job": job,
+                "action": action,
+                "after": after,
+                "driver_seconds": seconds(*driver_time),
+            }),
+        ),
         Event::StageStarted {
             job,
             stage,
@@ -137,11 +150,16 @@ fn describe(event: &Event) -> (&'static str, Value) {
         Event::JobEnded {
             job,
             duration,
+            driver_time,
             error,
         } => (
             "job_ended",
             merged(
-                json!({"job": job, "seconds": seconds(*duration)}),
+                json!({
+                    "job": job,
+                    "seconds": seconds(*duration),
+                    "driver_seconds": seconds(*driver_time),
+                }),
                 outcome_keys(error),
             ),
         ),
@@ -193,6 +211,9 @@ fn task_keys(task: &TaskInfo) -> Value {
 fn figure_keys(figures: &TaskFigures) -> Value {
     json!({
         "seconds": seconds(figures.duration),
+        "cpu_seconds": seconds(figures.cpu_time),
+        "shared_seconds": seconds(figures.shared_time),
+        "serial_seconds": seconds(figures.serial_time),
         "bytes_read": figures.bytes_read,
         "records_read": figures.records_read,
         "cached_records_read": figures.cached_records_read,
@@ -245,6 +266,7 @@ mod tests {
             shuffle_bytes_written: 22,
             disk_bytes_written: 33,
             remote_bytes_read: 44,
+            ..TaskFigures::default()
         };
         let ended = |task, error| Event::TaskEnded {
             task,
@@ -274,6 +296,8 @@ mod tests {
             Event::JobStarted {
                 job: 9,
                 action: "count at main.rs:5".into(),
+                after: Vec::new(),
+                driver_time: duration,
             },
             Event::StageStarted {
                 job: 9,
@@ -310,24 +334,31 @@ mod tests {
             Event::JobEnded {
                 job: 9,
                 duration,
+                driver_time: duration,
                 error: None,
             },
             Event::JobStarted {
                 job: 10,
                 action: "take at main.rs:6".into(),
+                after: Vec::new(),
+                driver_time: duration,
             },
             Event::JobEnded {
                 job: 10,
                 duration,
+                driver_time: duration,
                 error: Some(Error::Cancelled),
             },
             Event::JobStarted {
                 job: 11,
                 action: "top at main.rs:7".into(),
+                after: Vec::new(),
+                driver_time: duration,
             },
             Event::JobEnded {
                 job: 11,
                 duration,
+                driver_time: duration,
                 error: failure("the mill closed"),
             },
         ]

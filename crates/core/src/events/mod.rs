@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
-    /// A query is about to run. The jobs that its thread starts next are its stages.
+    /// A query is about to run. The jobs that follow are its stages, unless another thread runs actions meanwhile.
     #[non_exhaustive]
     QueryPlanned {
         /// The query's optimised and physical plans, for people to read.
@@ -47,6 +47,10 @@ pub enum Event {
         job: u64,
         /// The action's name and source line.
         action: String,
+        /// The jobs that the caller had to see end before it could start this one.
+        after: Vec<u64>,
+        /// The processor time that the caller has used since then, such as for planning.
+        driver_time: Duration,
     },
     /// A job began to run a stage. A stage whose output is there from an earlier job is not run,
     /// and a stage that has lost some of its output starts again.
@@ -103,6 +107,8 @@ pub enum Event {
         job: u64,
         /// The time since the job started.
         duration: Duration,
+        /// The processor time that the caller used while the job ran, such as for writing its rows.
+        driver_time: Duration,
         /// Why the job failed, if it did.
         error: Option<crate::Error>,
     },
@@ -194,6 +200,16 @@ pub struct TaskInfo {
 pub struct TaskFigures {
     /// How long the attempt ran.
     pub duration: Duration,
+    /// The processor time of the attempt's thread, and of any threads that helped it.
+    #[serde(default)]
+    pub cpu_time: Duration,
+    /// The part of `cpu_time` that went into broadcast tables and runtime filters. One attempt in a
+    /// process builds each, on several threads, while the other tasks wait for it.
+    #[serde(default)]
+    pub shared_time: Duration,
+    /// How long building those would have taken with a core for each thread.
+    #[serde(default)]
+    pub serial_time: Duration,
     /// Stored bytes read from files.
     pub bytes_read: u64,
     /// Records read from files.
@@ -246,6 +262,9 @@ impl OperatorFigures {
 impl TaskFigures {
     pub(crate) fn add(&mut self, other: &Self) {
         self.duration += other.duration;
+        self.cpu_time += other.cpu_time;
+        self.shared_time += other.shared_time;
+        self.serial_time += other.serial_time;
         self.bytes_read += other.bytes_read;
         self.records_read += other.records_read;
         self.cached_records_read += other.cached_records_read;

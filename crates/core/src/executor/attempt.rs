@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, time::Instant};
 
-use fatwood_shuffle::internal::disk_bytes_of_thread;
+use fatwood_shuffle::internal::{SharedWork, cpu_time_of_thread, disk_bytes_of_thread};
 
 use super::{Effects, Output, Task, effects::collect_updates};
 use crate::{
@@ -34,9 +34,15 @@ impl AttemptResult {
     }
 }
 
-/// Runs `work` as `task`. A panic becomes an error.
-pub(crate) fn run_attempt(task: Task, work: impl FnOnce(&Task) -> Result<Output>) -> AttemptResult {
+/// Runs `work` as `task`. A panic becomes an error. Asking for the processor time is a good part of
+/// the cost of an empty task, so that is done only if the attempt `is_watched`.
+pub(crate) fn run_attempt(
+    task: Task,
+    is_watched: bool,
+    work: impl FnOnce(&Task) -> Result<Output>,
+) -> AttemptResult {
     let started = Instant::now();
+    let cpu_time_before = is_watched.then(cpu_time_of_thread);
     let written_before = disk_bytes_of_thread();
 
     let run = || {
@@ -52,6 +58,12 @@ pub(crate) fn run_attempt(task: Task, work: impl FnOnce(&Task) -> Result<Output>
     let mut figures = task.figures();
     figures.disk_bytes_written += disk_bytes_of_thread() - written_before;
     figures.duration = started.elapsed();
+    let shared = SharedWork::take();
+    if let Some(before) = cpu_time_before {
+        figures.cpu_time = cpu_time_of_thread() - before + shared.helpers;
+        figures.shared_time = shared.own + shared.helpers;
+        figures.serial_time = shared.serial;
+    }
     AttemptResult {
         output,
         lost_input: task.lost_input(),

@@ -5,8 +5,8 @@ use std::{any::Any, cell::RefCell, mem, sync::Arc};
 use fatwood_shuffle::internal::MapOutput;
 
 use super::{
-    AttemptResult, CachedPartition, Effects, Executor, Output, Task, package::fetch_package,
-    run_attempt, task::Remote,
+    AttemptResult, CachedPartition, Effects, Executor, Output, Task, Threads,
+    package::fetch_package, run_attempt, task::Remote,
 };
 use crate::{
     Result,
@@ -66,16 +66,17 @@ impl Executor {
 
     fn run(&self, description: &TaskDescription, task: Task) {
         CURRENT_TASK.set(Some(task.clone()));
-        let result = run_attempt(task, |task| self.produce(description, task));
+        let result = run_attempt(task, true, |task| self.produce(description, task));
         CURRENT_TASK.take();
 
         self.running.lock().remove(&description.attempt);
+        Threads::offer_this_thread();
         self.link.reply(self.reply(description.attempt, result));
     }
 
     /// Runs the stage's work. A value is encoded, and the blocks of a result are sent.
     fn produce(&self, description: &TaskDescription, task: &Task) -> Result<Output> {
-        let work = self.copy(description.package, || fetch_package(task))?;
+        let work = self.copy(description.package, || fetch_package(description, task))?;
         match work.run(task)? {
             Output::Value(value) => {
                 let encode = || value.encode(self.resources.codec);

@@ -3,11 +3,12 @@
 use std::{cell::RefCell, collections::HashMap, sync::Arc};
 
 use fatwood_formats::internal::Library;
+use fatwood_shuffle::{Codec, internal::decode_value};
 
 use super::{Task, Work};
 use crate::{
     Error, Result,
-    protocol::{AnyStep, PackageContents, PluginReference, Topic},
+    protocol::{AnyStep, PackageContents, PluginReference, TaskDescription, Topic},
 };
 
 thread_local! {
@@ -21,9 +22,13 @@ pub(crate) fn unpacked_step(id: u64) -> Option<AnyStep> {
     UNPACKED_STEPS.with_borrow(|steps| steps.get(&id).cloned())
 }
 
-/// Asks the driver for the package of `task`, and for the plugins that this process lacks.
-pub(super) fn fetch_package(task: &Task) -> Result<Arc<dyn Work>> {
-    let contents: PackageContents<Arc<dyn Work>> = task.remote().ask_for(Topic::Package)?;
+/// Asks the driver for the package of `task`, unless that came with its `description`, and for the
+/// plugins that this process lacks.
+pub(super) fn fetch_package(description: &TaskDescription, task: &Task) -> Result<Arc<dyn Work>> {
+    let contents: PackageContents<Arc<dyn Work>> = match &description.package_bytes {
+        Some(bytes) => decode_value(bytes, Codec::Compact)?,
+        None => task.remote().ask_for(Topic::Package)?,
+    };
     for plugin in &contents.plugins {
         load_plugin(plugin, task)?;
     }

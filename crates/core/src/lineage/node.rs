@@ -25,6 +25,8 @@ pub(crate) struct Node {
     pub stored: Option<Box<Stored>>,
     /// For pairs, the rule that chose each key's partition, if there was one.
     pub placement: Option<Arc<dyn Any + Send + Sync>>,
+    /// The most bytes that this step, or one before it in its stage, counts on in each task.
+    pub task_memory: usize,
 }
 
 /// The context that a node belongs to, as far as lineage needs it. Each node keeps its owner alive,
@@ -140,6 +142,14 @@ impl Dependency {
             Determinism::Ordered
         } else {
             self.parent().determinism
+        }
+    }
+
+    /// The bytes that the child's tasks count on in order to compute the parent.
+    pub(crate) fn task_memory(&self) -> usize {
+        match &self.0 {
+            Link::Narrow(parent) => parent.task_memory,
+            Link::Shuffle(_) => 0,
         }
     }
 

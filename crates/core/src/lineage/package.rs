@@ -13,6 +13,7 @@ use std::{
 
 use fatwood_formats::internal::Library;
 use fatwood_shuffle::{Codec, internal::encode_value};
+use parking_lot::Mutex;
 
 use super::Shuffle;
 use crate::{
@@ -21,9 +22,13 @@ use crate::{
     protocol::{
         AnyStep, Executors, Lease, PackageContents, PluginReference, Sealed, new_shared_id,
     },
+    scheduler::ExecutorId,
     stack::Deep,
     step::{Site, StepInfo, caught},
 };
+
+/// A package of up to this size goes with an order, which spares the executor a question.
+const MAX_UNASKED_BYTES: usize = 64 << 10;
 
 thread_local! {
     static PACKER: RefCell<Option<Packer>> = const { RefCell::new(None) };
@@ -35,6 +40,8 @@ pub(crate) struct Package {
     /// The encoded [`PackageContents`].
     pub bytes: Vec<u8>,
     pub attachments: Deep<Vec<Attachment>>,
+    /// The executors that have been sent the bytes unasked.
+    sent_to: Mutex<HashSet<ExecutorId>>,
     _lease: Lease,
 }
 
@@ -107,8 +114,15 @@ impl Package {
             id,
             bytes: encode_value(&contents, Codec::Compact)?,
             attachments,
+            sent_to: Mutex::default(),
             _lease: Lease::everywhere(executors, id),
         }))
+    }
+
+    /// The bytes to send with an order to `executor`, if any. Only its first order gets them.
+    pub fn bytes_for(&self, executor: ExecutorId) -> Option<Vec<u8>> {
+        let is_due = self.bytes.len() <= MAX_UNASKED_BYTES && self.sent_to.lock().insert(executor);
+        is_due.then(|| self.bytes.clone())
     }
 }
 

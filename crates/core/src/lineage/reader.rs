@@ -25,6 +25,9 @@ enum Side {
     Executor(Arc<AttachedShuffle>),
 }
 
+/// The places of up to so many map outputs go with a stage, which spares each executor a question.
+const MAX_PACKED_LOCATIONS: usize = 256;
+
 type Blocks = Box<dyn Iterator<Item = Result<CountedBlock>> + Send>;
 
 impl ShuffleReader {
@@ -132,6 +135,8 @@ struct AttachedShuffle {
     stage: StageId,
     maps: usize,
     attachment: usize,
+    /// Where the map outputs were when the stage was packed, if they were few and all there.
+    packed: Option<Arc<Vec<MapLocation>>>,
     #[serde(skip)]
     last_answer: Mutex<Option<KnownLocations>>,
 }
@@ -173,6 +178,12 @@ impl AttachedShuffle {
     /// Where each map output is. The driver is asked again only after it has lost some output.
     fn locations(&self, task: &Task) -> Result<Arc<Vec<MapLocation>>> {
         let remote = task.remote();
+        if remote.losses == 0
+            && let Some(by_map) = &self.packed
+        {
+            return Ok(by_map.clone());
+        }
+
         let mut last_answer = self.last_answer.lock();
         if let Some(known) = &*last_answer
             && known.losses >= remote.losses
@@ -213,9 +224,15 @@ impl Serialize for ShuffleReader {
         let Side::Driver(shuffle) = &self.0 else {
             unreachable!("an executor sends no stage")
         };
+        let maps = shuffle.map_side().known_partitions();
+        let mut packed = None;
+        if maps <= MAX_PACKED_LOCATIONS {
+            packed = shuffle.locations().into_iter().collect();
+        }
         let attached = AttachedShuffle {
             stage: shuffle.stage(),
-            maps: shuffle.map_side().known_partitions(),
+            maps,
+            packed: packed.map(Arc::new),
             attachment: with_packer(|packer| packer.attach(Attachment::Shuffle(shuffle.clone()))),
             last_answer: Mutex::default(),
         };

@@ -39,6 +39,9 @@ pub struct TaskDescription {
     pub is_map_task: bool,
     /// The id of the stage's package.
     pub(crate) package: u64,
+    /// The package itself, if it is small and has not been sent to this executor before.
+    #[serde(with = "serde_bytes")]
+    pub(crate) package_bytes: Option<Vec<u8>>,
     /// How often indeterminate output had been lost when the attempt started.
     pub(crate) epoch: u64,
     /// How many map outputs had been lost when the attempt started. Locations from before the last

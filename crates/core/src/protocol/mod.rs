@@ -1,9 +1,10 @@
 //! What passes between the driver and executors in other processes, apart from how bytes get there.
 //!
-//! The driver sends an [`Order`] to run a task, which names the *package* of the task's stage. The
-//! executor asks for that package once, asks for whatever else the task turns out to need, reads
-//! blocks from its peers, and sends a [`Reply`]. The driver alone knows where each output lies, and
-//! frees an output by dropping its [`Lease`].
+//! The driver sends an [`Order`] to run a task, which names the *package* of the task's stage. A small
+//! package comes with an executor's first such order, and the executor asks for any other once. It
+//! asks for whatever else the task turns out to need, reads blocks from its peers, and sends a
+//! [`Reply`]. The driver alone knows where each output lies, and frees an output by dropping its
+//! [`Lease`].
 //!
 //! `fatwood-cluster` carries these messages, by implementing [`Executors`] and [`Link`]. The master
 //! `local-strict` implements both inside one process.

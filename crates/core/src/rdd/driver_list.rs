@@ -25,7 +25,17 @@ const CHUNKS_IN_A_REQUEST: usize = 32;
 pub(crate) enum DriverList<T> {
     /// The list itself, in the driver's process.
     Here(Arc<Vec<T>>),
+    /// The list itself, which is so small that it goes whole into each package. That spares each task
+    /// a question.
+    Small(Arc<Vec<T>>),
     /// On an executor, the position of the list among the attachments of its package.
+    Attached(usize),
+}
+
+/// A [`DriverList`] as it stands in a package.
+#[derive(Serialize, Deserialize)]
+enum Packed<T> {
+    Whole(Arc<Vec<T>>),
     Attached(usize),
 }
 
@@ -42,7 +52,7 @@ impl<T: Record> DriverList<T> {
     /// The items in `range`, which are copied or fetched only as they are read.
     pub fn chunks(self, range: Range<usize>, task: &Task) -> Chunks<T> {
         let step = match self {
-            Self::Here(_) => CHUNK,
+            Self::Here(_) | Self::Small(_) => CHUNK,
             Self::Attached(_) => CHUNKS_IN_A_REQUEST * CHUNK,
         };
         let end = range.end;
@@ -56,7 +66,7 @@ impl<T: Record> DriverList<T> {
 
     fn items(&self, range: Range<usize>, task: &Task) -> Result<Vec<T>> {
         match *self {
-            Self::Here(ref items) => Ok(items[range].to_vec()),
+            Self::Here(ref items) | Self::Small(ref items) => Ok(items[range].to_vec()),
             Self::Attached(attachment) => {
                 let bytes = task.remote().ask(Topic::Values { attachment, range })?;
                 Ok(decode_value(&bytes, task.resources().codec)?)
@@ -73,16 +83,23 @@ impl<T: Record> Values for Vec<T> {
 
 impl<T: Record> Serialize for DriverList<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self::Here(items) = self else {
-            unreachable!("an executor sends no stage")
+        let packed = match self {
+            Self::Here(items) => {
+                let values = Attachment::Values(items.clone());
+                Packed::Attached(with_packer(|packer| packer.attach(values)))
+            }
+            Self::Small(items) => Packed::Whole(items.clone()),
+            Self::Attached(_) => unreachable!("an executor sends no stage"),
         };
-        let attachment = with_packer(|packer| packer.attach(Attachment::Values(items.clone())));
-        attachment.serialize(serializer)
+        packed.serialize(serializer)
     }
 }
 
-impl<'de, T> Deserialize<'de> for DriverList<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for DriverList<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        usize::deserialize(deserializer).map(Self::Attached)
+        Ok(match Packed::deserialize(deserializer)? {
+            Packed::Whole(items) => Self::Small(items),
+            Packed::Attached(attachment) => Self::Attached(attachment),
+        })
     }
 }

@@ -35,6 +35,7 @@ pub struct Recipe {
     stored: Option<Box<Stored>>,
     determinism: Determinism,
     placement: Option<Arc<dyn Any + Send + Sync>>,
+    task_memory: usize,
 }
 
 impl Recipe {
@@ -44,6 +45,7 @@ impl Recipe {
             .iter()
             .map(Dependency::determinism)
             .fold(Determinism::Ordered, Ord::max);
+        let task_memory = dependencies.iter().map(Dependency::task_memory).max();
         Self {
             context: context.clone(),
             site,
@@ -53,6 +55,7 @@ impl Recipe {
             stored: None,
             determinism,
             placement: None,
+            task_memory: task_memory.unwrap_or(0),
         }
     }
 
@@ -90,6 +93,14 @@ impl Recipe {
     pub fn limit_determinism(self, determinism: Determinism) -> Self {
         Self {
             determinism: self.determinism.max(determinism),
+            ..self
+        }
+    }
+
+    /// Notes that each task needs so many `bytes`. Fewer tasks run at once if the budget calls for it.
+    pub fn needing_memory(self, bytes: usize) -> Self {
+        Self {
+            task_memory: self.task_memory.max(bytes),
             ..self
         }
     }
@@ -147,6 +158,7 @@ impl Recipe {
             reads: self.reads,
             stored: self.stored,
             placement: self.placement,
+            task_memory: self.task_memory,
         };
         Rdd {
             context: self.context,

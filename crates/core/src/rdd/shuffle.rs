@@ -45,7 +45,9 @@ impl Shuffle {
     /// Runs whatever map tasks are missing, so that a planner can see what they have written.
     pub fn materialize(self: &Arc<Self>) -> Result<ShuffleSizes> {
         self.map_side().resolve()?;
-        Job::run_shuffle(self)?;
+        if !self.is_complete() {
+            Job::run_shuffle(self)?;
+        }
         Ok(self.sizes())
     }
 }

@@ -1,9 +1,13 @@
 //! The executors: which have a free slot, and which are set aside.
+//!
+//! A slot is not free while the attempts that run already claim all of their executor's memory.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
+
+use fatwood_shuffle::internal::MIN_TASKS_AT_ONCE;
 
 use super::ExecutorId;
 
@@ -25,15 +29,22 @@ pub(super) struct Executors {
 struct Executor {
     slots: usize,
     running: usize,
+    /// The executor's budget, in bytes.
+    memory: usize,
+    /// The bytes that the running attempts count on.
+    claimed: usize,
     failures_in_a_row: u32,
     /// When the executor may take tasks again, if it is set aside.
     aside_until: Option<Duration>,
 }
 
 impl Executors {
-    pub fn join(&mut self, id: ExecutorId, slots: usize) {
+    pub fn join(&mut self, id: ExecutorId, slots: usize, memory: usize) {
         self.all.insert(id, Executor::default());
-        self.update(id, |executor| executor.slots = slots);
+        self.update(id, |executor| {
+            executor.slots = slots;
+            executor.memory = memory;
+        });
     }
 
     /// Removes an executor. If all the others are set aside, they are reinstated.
@@ -73,12 +84,20 @@ impl Executors {
             .is_some_and(|executor| executor.aside_until.is_none())
     }
 
-    pub fn take_slot(&mut self, id: ExecutorId) {
-        self.update(id, |executor| executor.running += 1);
+    /// Takes a slot for an attempt that counts on so many `bytes`.
+    pub fn take_slot(&mut self, id: ExecutorId, bytes: usize) {
+        self.update(id, |executor| {
+            executor.running += 1;
+            executor.claimed += bytes;
+        });
     }
 
-    pub fn return_slot(&mut self, id: ExecutorId) {
-        self.update(id, |executor| executor.running -= 1);
+    /// Undoes [`Self::take_slot`].
+    pub fn return_slot(&mut self, id: ExecutorId, bytes: usize) {
+        self.update(id, |executor| {
+            executor.running -= 1;
+            executor.claimed -= bytes;
+        });
     }
 
     /// Counts the outcome of an attempt on an executor, and returns whether that executor keeps
@@ -128,8 +147,15 @@ impl Executors {
         };
         self.free.remove(&(executor.running, id));
         change(executor);
-        if executor.running < executor.slots && executor.aside_until.is_none() {
+        if executor.has_free_slot() && executor.aside_until.is_none() {
             self.free.insert((executor.running, id));
         }
+    }
+}
+
+impl Executor {
+    fn has_free_slot(&self) -> bool {
+        let has_memory = self.claimed == 0 || self.claimed < self.memory;
+        self.running < self.slots && (has_memory || self.running < MIN_TASKS_AT_ONCE)
     }
 }

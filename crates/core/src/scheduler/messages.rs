@@ -23,6 +23,8 @@ pub(crate) struct StageSpec {
     pub is_result: bool,
     /// Whether the tasks run for what they do outside, so that only a failure may repeat one.
     pub has_effects: bool,
+    /// The bytes that each task counts on, however many threads share its executor's budget.
+    pub task_memory: usize,
 }
 
 /// One run of a task on one executor.
@@ -58,6 +60,8 @@ pub(crate) enum Event {
     ExecutorJoined {
         executor: ExecutorId,
         slots: usize,
+        /// The executor's budget, in bytes.
+        memory: usize,
     },
     /// An executor is gone. The end of each of its attempts follows, before anything is launched.
     ExecutorLost(ExecutorId),

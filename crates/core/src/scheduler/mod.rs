@@ -61,6 +61,8 @@ pub(crate) struct Scheduler {
 struct Running {
     attempt: Attempt,
     since: Duration,
+    /// The bytes that the attempt counts on.
+    memory: usize,
     /// Whether this attempt has lost the race between a straggler and its speculative attempt. If
     /// so, its job and its stage may be gone.
     is_abandoned: bool,
@@ -101,7 +103,11 @@ impl Scheduler {
             }
             Event::JobCancelled(job) => self.fail(job, Failure::Cancelled),
             Event::AttemptEnded(attempt, outcome) => self.end_attempt(attempt, outcome),
-            Event::ExecutorJoined { executor, slots } => self.executors.join(executor, slots),
+            Event::ExecutorJoined {
+                executor,
+                slots,
+                memory,
+            } => self.executors.join(executor, slots, memory),
             Event::ExecutorLost(executor) => {
                 self.executors.leave(executor);
                 self.lose_outputs_on(executor);
@@ -153,7 +159,7 @@ impl Scheduler {
             return;
         };
         let attempt = running.attempt;
-        self.executors.return_slot(attempt.executor);
+        self.executors.return_slot(attempt.executor, running.memory);
         if running.is_abandoned {
             return;
         }

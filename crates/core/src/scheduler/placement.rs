@@ -133,9 +133,10 @@ impl Scheduler {
         };
         self.next_attempt += 1;
         owner.running += 1;
-        self.executors.take_slot(executor);
 
         let stage = self.stages.get_mut(&stage).expect("a ready stage exists");
+        let memory = stage.spec.task_memory;
+        self.executors.take_slot(executor, memory);
         let state = match stage.task(partition) {
             TaskState::Running { first, .. } => TaskState::Running {
                 first,
@@ -149,6 +150,7 @@ impl Scheduler {
             Running {
                 attempt,
                 since: self.now,
+                memory,
                 is_abandoned: false,
             },
         );

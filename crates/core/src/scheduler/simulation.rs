@@ -84,6 +84,7 @@ impl World {
             is_indeterminate,
             is_result,
             has_effects,
+            task_memory: self.random.usize(..3),
         });
         self.send(Event::StageDefined(self.specs[id as usize].clone()), None);
         id
@@ -114,7 +115,12 @@ impl World {
         let slots = self.random.usize(1..4);
         self.next_executor += 1;
         self.executors.insert(executor, slots);
-        self.send(Event::ExecutorJoined { executor, slots }, None);
+        let joined = Event::ExecutorJoined {
+            executor,
+            slots,
+            memory: 3,
+        };
+        self.send(joined, None);
     }
 
     /// Loses an executor, fails its attempts, and adds another in its place.

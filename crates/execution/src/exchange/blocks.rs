@@ -14,12 +14,14 @@ use fatwood_functions::error::{Result, Translate, failure};
 use fatwood_shuffle::internal::{Block, Fetched};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::batches::{compact, logical_size};
+use crate::batches::{compact, logical_size, without_slack};
 
 /// One batch as a shuffle block, with the bytes of memory that it holds.
 pub struct BatchBlock {
     batch: RecordBatch,
     bytes: usize,
+    /// Whether the batch shares its buffers with other blocks.
+    is_slice: bool,
 }
 
 impl BatchBlock {
@@ -37,7 +39,20 @@ impl BatchBlock {
         Ok(Self {
             bytes: batch.get_array_memory_size(),
             batch,
+            is_slice: false,
         })
+    }
+
+    /// So many `rows` from `start` on, as a block that counts for its part of the memory.
+    pub(super) fn slice(&self, start: usize, rows: usize) -> Self {
+        /// About what an array takes beside its buffers.
+        const ARRAY_BYTES: usize = 96;
+        let batch = self.batch.slice(start, rows);
+        Self {
+            bytes: logical_size(&batch) + ARRAY_BYTES * batch.num_columns(),
+            batch,
+            is_slice: true,
+        }
     }
 }
 
@@ -56,7 +71,12 @@ impl Block for BatchBlock {
                 Vec::with_capacity(self.bytes + 1024),
                 self.batch.schema_ref(),
             )?;
-            writer.write(&self.batch)?;
+            if self.is_slice {
+                let own = Self::new(self.batch.schema(), self.batch.columns(), self.records())?;
+                writer.write(&own.batch)?;
+            } else {
+                writer.write(&self.batch)?;
+            }
             writer.into_inner()
         };
         encode()
@@ -87,6 +107,7 @@ impl Serialize for HeldBatch {
         let block = BatchBlock {
             batch: self.0.clone(),
             bytes: 0,
+            is_slice: false,
         };
         serializer.serialize_bytes(&block.encode().map_err(ser::Error::custom)?)
     }
@@ -120,12 +141,13 @@ pub fn read_blocks(
             bytes += logical_size(&batch);
             small.push(batch);
         }
-        match &small[..] {
-            [] | [_] => Ok(small.pop()),
-            [first, ..] => concat_batches(first.schema_ref(), &small)
-                .computed()
-                .map(Some),
-        }
+        let batch = match &small[..] {
+            [] => return Ok(None),
+            [only] => only.clone(),
+            [first, ..] => concat_batches(first.schema_ref(), &small).computed()?,
+        };
+        // A small block shares its text with those of the other reducers.
+        without_slack(&batch).computed().map(Some)
     };
     iter::from_fn(move || next_batch().transpose())
 }

@@ -1,5 +1,7 @@
 //! Gathers batches, and deals their rows into a block for each reducer.
 
+use std::ops::Range;
+
 use arrow::{
     array::{Array, ArrayRef, RecordBatch, UInt32Array},
     compute::{concat, take},
@@ -15,6 +17,8 @@ use crate::{
 
 /// Rows are gathered until each reducer's block would have about this many.
 const BLOCK_ROWS: usize = 4096;
+/// Blocks with fewer rows than this on average are slices of one batch, which spares their allocations.
+const MIN_COPIED_ROWS: usize = 512;
 
 /// Takes a block, with the number of its reducer.
 type Sink<'a> = &'a mut dyn FnMut(usize, BatchBlock) -> Result<()>;
@@ -60,11 +64,7 @@ impl<'a> Scatter<'a> {
     pub fn flush(&mut self, sink: Sink) -> Result<()> {
         let pending = &mut self.pending;
         if pending.rows > 0 {
-            let schema = pending.batches[0].schema();
-            for dealt in pending.deal(self.router.reducers)? {
-                let block = BatchBlock::new(schema.clone(), &dealt.columns, dealt.rows)?;
-                sink(dealt.reducer, block)?;
-            }
+            pending.deal(self.router.reducers, sink)?;
         }
         pending.batches.clear();
         pending.reducers.clear();
@@ -92,50 +92,58 @@ struct Pending {
     bytes: usize,
 }
 
-/// The rows of one reducer's block.
-struct Dealt {
-    reducer: usize,
-    rows: usize,
-    columns: Vec<ArrayRef>,
-}
-
 /// Which of the pending rows go to one reducer.
 struct Selection {
     reducer: usize,
-    positions: UInt32Array,
+    /// Where the reducer's rows stand, once all are in the order of their reducers.
+    places: Range<usize>,
 }
 
 impl Pending {
-    /// Copies the rows into columns for each reducer that gets any.
-    fn deal(&self, reducers: usize) -> Result<Vec<Dealt>, ArrowError> {
-        let joined = (0..self.batches[0].num_columns()).map(|column| self.joined(column, reducers));
+    /// Gives `sink` a block for each reducer that gets any rows.
+    fn deal(&self, reducers: usize, sink: Sink) -> Result<()> {
+        let schema = self.batches[0].schema();
+        let joined = (0..schema.fields().len()).map(|column| self.joined(column, reducers));
         if reducers == 1 {
-            return Ok(vec![Dealt {
-                reducer: 0,
-                rows: self.rows,
-                columns: joined.collect::<Result<_, _>>()?,
-            }]);
+            let columns: Vec<ArrayRef> = joined.collect::<Result<_, _>>()?;
+            return sink(0, BatchBlock::new(schema, &columns, self.rows)?);
         }
 
-        let selections = self.selections(reducers);
-        let mut blocks: Vec<Dealt> = selections
+        let (positions, selections) = self.selections(reducers);
+        // A slice of nested values could not be written without the rest of them.
+        let is_flat = !schema
+            .fields()
             .iter()
-            .map(|selection| Dealt {
-                reducer: selection.reducer,
-                rows: selection.positions.len(),
-                columns: Vec::new(),
-            })
-            .collect();
+            .any(|field| field.data_type().is_nested());
+        if is_flat && self.rows < MIN_COPIED_ROWS * selections.len() {
+            let in_order = joined.map(|column| take(&column?, &positions, None));
+            let columns: Vec<ArrayRef> = in_order.collect::<Result<_, _>>()?;
+            let all = BatchBlock::new(schema, &columns, self.rows)?;
+            for Selection { reducer, places } in selections {
+                sink(reducer, all.slice(places.start, places.len()))?;
+            }
+            return Ok(());
+        }
+
         // A column at a time, so that it stays in the cache while every reducer picks from it.
+        let mut blocks = vec![Vec::new(); selections.len()];
         for column in joined {
             let column = column?;
-            for (selection, block) in selections.iter().zip(&mut blocks) {
-                block
-                    .columns
-                    .push(take(&column, &selection.positions, None)?);
+            for (Selection { places, .. }, block) in selections.iter().zip(&mut blocks) {
+                block.push(take(
+                    &column,
+                    &positions.slice(places.start, places.len()),
+                    None,
+                )?);
             }
         }
-        Ok(blocks)
+        for (Selection { reducer, places }, columns) in selections.into_iter().zip(blocks) {
+            sink(
+                reducer,
+                BatchBlock::new(schema.clone(), &columns, places.len())?,
+            )?;
+        }
+        Ok(())
     }
 
     /// One column of all the batches, as one array.
@@ -156,8 +164,9 @@ impl Pending {
         concat(&pieces)
     }
 
-    /// The positions of the rows of each reducer that gets any, by a counting sort.
-    fn selections(&self, reducers: usize) -> Vec<Selection> {
+    /// The positions of the rows in the order of their reducers, by a counting sort, and the part of those
+    /// that each reducer gets.
+    fn selections(&self, reducers: usize) -> (UInt32Array, Vec<Selection>) {
         let mut counts = vec![0_usize; reducers];
         for &reducer in &self.reducers {
             counts[reducer as usize] += 1;
@@ -176,16 +185,11 @@ impl Pending {
             positions[next[reducer as usize]] = row as u32;
             next[reducer as usize] += 1;
         }
-        let positions = UInt32Array::from(positions);
         let with_rows = (0..reducers).filter(|&reducer| counts[reducer] > 0);
-        with_rows
-            .map(|reducer| {
-                let start = next[reducer] - counts[reducer];
-                Selection {
-                    reducer,
-                    positions: positions.slice(start, counts[reducer]),
-                }
-            })
-            .collect()
+        let selections = with_rows.map(|reducer| Selection {
+            reducer,
+            places: next[reducer] - counts[reducer]..next[reducer],
+        });
+        (positions.into(), selections.collect())
     }
 }

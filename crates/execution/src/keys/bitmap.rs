@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::team::{Team, set_bits};
+
 /// Up to this many bits for each value, a bitmap is no larger than a hash table.
 const BITS_PER_VALUE: u64 = 256;
 /// The bits that a bitmap may have however few its values are.
@@ -17,26 +19,25 @@ pub(crate) struct Bitmap {
 
 impl Bitmap {
     /// The set of `values`, or `None` if they are too sparse or there are none.
-    pub fn of(values: &[i64]) -> Option<Self> {
-        let (min, max) = values
-            .iter()
-            .fold((i64::MAX, i64::MIN), |(min, max), &value| {
-                (min.min(value), max.max(value))
-            });
+    pub fn of(values: &[i64], team: &Team) -> Option<Self> {
+        let no_values = (i64::MAX, i64::MIN);
+        let widened = |a: (i64, i64), b: (i64, i64)| (a.0.min(b.0), a.1.max(b.1));
+        let extremes = team.over_ranges(values.len(), |range| {
+            let each = values[range].iter().map(|&value| (value, value));
+            each.fold(no_values, widened)
+        });
+        let (min, max) = extremes.into_iter().fold(no_values, widened);
         let span = max.abs_diff(min);
         if span > FREE_BITS + values.len() as u64 * BITS_PER_VALUE {
             return None;
         }
 
-        let mut set = Self {
-            min,
-            words: vec![0; span as usize / 64 + 2],
-        };
-        for &value in values {
-            let (word, bit) = set.place(value);
-            set.words[word] |= 1 << bit;
-        }
-        Some(set)
+        let mut words = vec![0; span as usize / 64 + 2];
+        set_bits(&mut words, values.len(), team, |row| {
+            let offset = values[row].abs_diff(min);
+            (offset as usize / 64, 1 << (offset % 64))
+        });
+        Some(Self { min, words })
     }
 
     #[inline]

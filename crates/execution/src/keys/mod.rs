@@ -29,6 +29,8 @@ pub(crate) use sort_keys::SortKeys;
 use texts::{Lookups, NO_LABEL, Texts, ViewCache};
 pub use words::{integers, is_integer};
 
+use crate::team::Team;
+
 /// A table whose key is one text labels its long texts once it has so many. Its slots no longer fit the
 /// cache by then.
 const MIN_LABELLED_TEXTS: usize = 4096;
@@ -93,6 +95,18 @@ impl KeyTable {
             texts: Texts::default(),
             has_labels: false,
         })
+    }
+
+    /// A table of `keys`, which is built by `team` and can only be searched, and the number of each row's
+    /// key. That is the position of a row with this key, so some numbers may be unused.
+    pub fn of_rows(keys: Keys, team: &Team) -> Result<(Self, Vec<u32>)> {
+        let types = Vec::from_iter(keys.columns.iter().map(|key| key.data_type().clone()));
+        let mut table = Self::new(&types, 0)?;
+        let mut scratch = Scratch::default();
+        table.encode_for_insert(keys, &mut scratch)?;
+        let (slots, ids) = Slots::of_rows(scratch.words, table.slots.width(), team);
+        table.slots = slots;
+        Ok((table, ids))
     }
 
     pub fn len(&self) -> usize {

@@ -3,7 +3,10 @@
 //! A slot holds the upper half of a key's hash, and the key's number plus one. The upper bits of
 //! the hash also choose the slot, so growing moves slots in order and reads no key.
 
-use std::hash::{BuildHasher, Hasher};
+use std::{
+    hash::{BuildHasher, Hasher},
+    sync::atomic::Ordering::Relaxed,
+};
 
 use foldhash::quality::RandomState;
 
@@ -11,6 +14,7 @@ use super::{
     dense_ids::DenseIds,
     few_keys::{self, FewKeys},
 };
+use crate::team::{Team, shared_words};
 
 /// Stands for the number of a key that is not in the table.
 pub(crate) const ABSENT: usize = usize::MAX;
@@ -70,6 +74,55 @@ impl Slots {
             dense_ids: None,
             few_keys: None,
         }
+    }
+
+    /// A table of all `rows`, and the number of each. A key's number is the position of one of its rows,
+    /// so that threads need not agree on the next.
+    pub fn of_rows(rows: Vec<u64>, width: usize, team: &Team) -> (Self, Vec<u32>) {
+        let count = rows.len() / width;
+        let mut table = Self {
+            keys: rows,
+            ..Self::new(width, count)
+        };
+        let mut slots = std::mem::take(&mut table.slots);
+        let length = slots.len();
+        let shared = shared_words(&mut slots);
+        let key_of = |row: usize| &table.keys[row * width..][..width];
+
+        let insert = |row: usize, hash: u64| {
+            let mut position = home(hash, length);
+            let own = hash & TAG | (row as u64 + 1);
+            while let Err(slot) = shared[position].compare_exchange(0, own, Relaxed, Relaxed) {
+                let id = slot as u32 - 1;
+                if (slot ^ hash) & TAG == 0 && key_of(id as usize) == key_of(row) {
+                    return id;
+                }
+                position = (position + 1) & (length - 1);
+            }
+            row as u32
+        };
+        let mut ids = vec![0; count];
+        team.fill(&mut ids, |range, ids| {
+            let mut hashes = Vec::new();
+            for (start, ids) in range
+                .step_by(PREFETCH_ROWS)
+                .zip(ids.chunks_mut(PREFETCH_ROWS))
+            {
+                table.hash(
+                    &table.keys[start * width..][..ids.len() * width],
+                    width,
+                    &mut hashes,
+                );
+                // Reading the slots first lets their cache misses overlap.
+                let slot_of = |&hash: &u64| shared[home(hash, length)].load(Relaxed);
+                std::hint::black_box(hashes.iter().map(slot_of).fold(0, |all, slot| all ^ slot));
+                for ((row, &hash), id) in (start..).zip(&hashes).zip(ids) {
+                    *id = insert(row, hash);
+                }
+            }
+        });
+        table.slots = slots;
+        (table, ids)
     }
 
     pub fn len(&self) -> usize {
@@ -289,7 +342,7 @@ impl Slots {
 
         if self.slots.len() > CACHED_SLOTS && !self.keys.is_empty() {
             let read_key = |&hash: &u64| {
-                let slot = self.slots[self.home(hash)];
+                let slot = self.slots[home(hash, self.slots.len())];
                 let id = std::hint::select_unpredictable((slot ^ hash) & TAG == 0, slot as u32, 0);
                 self.keys[id.saturating_sub(1) as usize * width]
             };
@@ -299,16 +352,10 @@ impl Slots {
         }
     }
 
-    /// The slot at which the search for `hash` starts.
-    #[inline(always)]
-    fn home(&self, hash: u64) -> usize {
-        ((hash & TAG) >> (64 - self.slots.len().trailing_zeros())) as usize
-    }
-
     /// The key's number, or the free slot where it belongs.
     #[inline(always)]
     fn search(&self, key: &[u64], hash: u64) -> Result<usize, usize> {
-        let mut position = self.home(hash);
+        let mut position = home(hash, self.slots.len());
         loop {
             let slot = self.slots[position];
             if slot == 0 {
@@ -335,11 +382,17 @@ impl Slots {
         let larger = vec![0; self.slots.len() * factor];
         let old_slots = std::mem::replace(&mut self.slots, larger);
         for slot in old_slots.into_iter().filter(|&slot| slot != 0) {
-            let mut position = self.home(slot);
+            let mut position = home(slot, self.slots.len());
             while self.slots[position] != 0 {
                 position = (position + 1) & (self.slots.len() - 1);
             }
             self.slots[position] = slot;
         }
     }
+}
+
+/// The one of so many `slots` at which the search for `hash` starts.
+#[inline(always)]
+fn home(hash: u64, slots: usize) -> usize {
+    ((hash & TAG) >> (64 - slots.trailing_zeros())) as usize
 }

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, iter};
 use arrow::{array::RecordBatch, compute::concat_batches};
 use datafusion_common::Result;
 
-use crate::batches::{Batches, without_slack};
+use crate::batches::{BATCH_BYTES, Batches, logical_size, without_slack};
 
 /// A batch with this many rows is handed on as it is.
 const LARGE_ROWS: usize = 1024;
@@ -21,6 +21,7 @@ pub(crate) fn coalesced(
 ) -> Batches {
     let mut waiting = Vec::new();
     let mut waiting_rows = 0;
+    let mut waiting_bytes = 0;
     let mut ready = VecDeque::new();
     Box::new(iter::from_fn(move || {
         while ready.is_empty() {
@@ -28,8 +29,10 @@ pub(crate) fn coalesced(
             let following = match input.next() {
                 Some(Ok(batch)) if batch.num_rows() < LARGE_ROWS => {
                     waiting_rows += batch.num_rows();
+                    waiting_bytes += logical_size(&batch);
                     waiting.push(batch);
-                    if waiting_rows < ENOUGH_ROWS && waiting.len() < MAX_WAITING_BATCHES {
+                    let is_small = waiting_rows < ENOUGH_ROWS && waiting_bytes < BATCH_BYTES / 4;
+                    if is_small && waiting.len() < MAX_WAITING_BATCHES {
                         continue;
                     }
                     None
@@ -43,6 +46,7 @@ pub(crate) fn coalesced(
             }
             waiting.clear();
             waiting_rows = 0;
+            waiting_bytes = 0;
             ready.extend(following);
         }
         ready.pop_front()

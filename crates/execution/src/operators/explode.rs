@@ -6,8 +6,9 @@ use arrow::{
     datatypes::SchemaRef,
 };
 use datafusion_common::Result;
+use fatwood_functions::semantics::array_size;
 
-use crate::batches::{BATCH_ROWS, Batches, batch, concatenated, generated};
+use crate::batches::{Batches, batch, concatenated, generated, rows_per_batch};
 
 /// Repeats each row of `input` for each item of the array in `column`. With `is_outer`, a row that
 /// has no items is kept once, with a null.
@@ -19,8 +20,10 @@ pub(crate) fn explode(
 ) -> Batches {
     let schema = schema.clone();
     concatenated(input.map(move |rows| {
+        let rows = rows?;
         let mut explosion = Explosion {
-            rows: rows?,
+            max_rows: rows_per_batch(output_row_bytes(&rows, column)),
+            rows,
             column,
             is_outer,
             schema: schema.clone(),
@@ -31,12 +34,30 @@ pub(crate) fn explode(
     }))
 }
 
+/// The bytes of an average row that exploding the `column` of `rows` gives.
+fn output_row_bytes(rows: &RecordBatch, column: usize) -> usize {
+    let offsets = rows.column(column).as_list::<i32>().value_offsets();
+    let items = (offsets[rows.num_rows()] - offsets[0]) as usize;
+    let mut bytes = 0;
+    for (position, values) in rows.columns().iter().enumerate() {
+        let count = if position == column {
+            items
+        } else {
+            values.len()
+        };
+        bytes += array_size(values) / count.max(1);
+    }
+    bytes
+}
+
 /// One batch of the input, and how far its items have been given out.
 struct Explosion {
     rows: RecordBatch,
     column: usize,
     is_outer: bool,
     schema: SchemaRef,
+    /// How many rows make a batch of the output.
+    max_rows: usize,
     next_row: usize,
     /// How many items of the next row have been given out already.
     items_done: usize,
@@ -70,7 +91,7 @@ impl Explosion {
         let arrays = self.rows.column(self.column).as_list::<i32>();
         let mut rows = Vec::new();
         let mut items = UInt32Builder::new();
-        while self.next_row < arrays.len() && rows.len() < BATCH_ROWS {
+        while self.next_row < arrays.len() && rows.len() < self.max_rows {
             let row = self.next_row;
             let length = if arrays.is_valid(row) {
                 arrays.value_length(row) as usize
@@ -82,7 +103,7 @@ impl Explosion {
                 items.append_null();
             }
 
-            let count = (length - self.items_done).min(BATCH_ROWS - rows.len());
+            let count = (length - self.items_done).min(self.max_rows - rows.len());
             let first = arrays.value_offsets()[row] as usize + self.items_done;
             rows.resize(rows.len() + count, row as u32);
             for item in first..first + count {

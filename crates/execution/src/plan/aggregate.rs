@@ -11,6 +11,7 @@ use datafusion_physical_expr::{
 use fatwood_functions::{
     expr::{Expr, Literal},
     library::AggregateFunction,
+    types::{array_of, struct_of},
 };
 use serde::{Deserialize, Serialize};
 
@@ -111,7 +112,7 @@ impl Aggregate {
     pub fn state_schema(&self, output: &Schema) -> Result<SchemaRef> {
         let mut fields = output.fields()[..self.key_count()].to_vec();
         for call in &self.calls {
-            for state in call.accumulators()?.state_fields()? {
+            for state in call.state_fields()? {
                 let field = Field::new(state.name(), state.data_type().clone(), true);
                 fields.push(Arc::new(field));
             }
@@ -130,6 +131,36 @@ impl AggregateCall {
     pub fn inputs(&self) -> impl Iterator<Item = &Expr> {
         let keys = self.order.iter().map(|key| &key.value);
         self.arguments.iter().chain(keys)
+    }
+
+    /// Whether the call's state is a list of the values themselves: all of them for a percentile or the
+    /// mode, and one of each for `DISTINCT`.
+    pub fn is_holistic(&self) -> bool {
+        self.is_distinct || self.function.statistic().is_some()
+    }
+
+    /// The columns of the call's state.
+    pub(crate) fn state_fields(&self) -> Result<Vec<FieldRef>> {
+        if !self.is_distinct {
+            return self.accumulators()?.state_fields();
+        }
+        let value_type = match &self.input_types[..] {
+            [only] => only.clone(),
+            several => {
+                let named = several.iter().enumerate();
+                struct_of(named.map(|(position, input)| (position.to_string(), input.clone())))
+            }
+        };
+        let name = format!("{}[distinct]", self.function.name());
+        Ok(vec![Arc::new(Field::new(name, array_of(value_type), true))])
+    }
+
+    /// The call without `DISTINCT`, which can take the distinct values.
+    pub(crate) fn without_distinct(&self) -> Self {
+        Self {
+            is_distinct: false,
+            ..self.clone()
+        }
     }
 
     /// Whether two aggregates can [share](Level) the call. That needs a function whose states are laid out
@@ -195,7 +226,7 @@ impl AggregateCall {
             .build()
     }
 
-    pub(super) fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let keys = self.order.iter_mut().map(|key| &mut key.value);
         self.arguments
             .iter_mut()

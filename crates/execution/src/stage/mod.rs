@@ -18,6 +18,7 @@ use crate::{
     operators::{self, Chain, HashJoin, coalesced},
     plan::{Operator, Plan},
     select::Step,
+    team::Team,
 };
 
 /// A plan, with what the tasks that run it in one process share.
@@ -109,9 +110,9 @@ impl Builder<'_> {
                     segments: slot.segments(codegen),
                 };
                 if chain.has_filter() {
-                    Ok(in_large_batches(chain.over(input)))
+                    Ok(in_large_batches(chain.over(input, context)))
                 } else {
-                    Ok(chain.over(input))
+                    Ok(chain.over(input, context))
                 }
             }
             Operator::Aggregate(aggregate) => {
@@ -129,9 +130,10 @@ impl Builder<'_> {
                 else {
                     return Ok(in_large_batches(lazy(move || join.over(left, right))));
                 };
-                let epoch = context.epoch;
+                let context = context.clone();
                 Ok(in_large_batches(lazy(move || {
-                    let build = slot.table(epoch, || join.build(left))?;
+                    let build = || Team::build(&context, |team| join.build(left, team));
+                    let build = slot.table(context.epoch, build)?;
                     join.finish(build, right)
                 })))
             }

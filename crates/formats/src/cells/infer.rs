@@ -227,7 +227,7 @@ impl Candidates {
     }
 
     /// The readings that the values of both `self` and `other` allow.
-    pub(super) fn and(&self, other: &Self) -> Self {
+    pub fn and(&self, other: &Self) -> Self {
         let shared_numbers = self.numbers.iter().filter_map(|number| {
             let other_fit = other.number_in(number.notation)?.fit;
             Some(NumberCandidate {

@@ -1,13 +1,18 @@
 //! Which records schema inference looks at.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
-use crate::{Depth, DescribeRequest, Result, Source, codec};
+use crate::{
+    Cuts, Depth, DescribeRequest, Result, Source, codec,
+    storage::{cores, on_threads},
+};
 
 const MAX_FILES: usize = 8;
 const BYTES_PER_FILE: usize = 256 << 10;
 /// A usual ratio of compression for text. It only affects estimates.
 const COMPRESSION_RATIO: u64 = 4;
+/// How much of a file one thread looks at, when every record must be seen.
+const PIECE_BYTES: u64 = 4 << 20;
 
 /// Counts what has been seen of one file.
 #[derive(Debug)]
@@ -19,6 +24,15 @@ pub struct Tally {
 }
 
 impl Tally {
+    fn new(depth: Depth) -> Self {
+        Self {
+            depth,
+            rows: 0,
+            bytes: 0,
+            stopped_early: false,
+        }
+    }
+
     /// Counts some records and their bytes. False when that is enough of this file.
     pub fn add(&mut self, rows: usize, bytes: usize) -> bool {
         self.rows += rows;
@@ -80,12 +94,7 @@ impl DescribeRequest {
                 ahead.push_back(open(next));
             }
 
-            let mut tally = Tally {
-                depth,
-                rows: 0,
-                bytes: 0,
-                stopped_early: false,
-            };
+            let mut tally = Tally::new(depth);
             opened()
                 .and_then(|file| look(&file, &mut tally))
                 .map_err(|error| error.in_file(&file.info().path))?;
@@ -105,6 +114,60 @@ impl DescribeRequest {
             skipped_files: count < files.len(),
             estimated_rows,
         })
+    }
+
+    /// Shows `look` every record, in byte ranges that are read on all cores, and gives what it has
+    /// found in each range of each file. `cuts` says whether a file can be read in ranges.
+    ///
+    /// It gives `None` unless the depth is [`Depth::Whole`], and after any error. The caller then
+    /// reads the files in order, by [`sample`](Self::sample). That settles where a very long record
+    /// ends, and finds the first error.
+    #[doc(hidden)]
+    pub fn in_ranges<T: Send>(
+        &self,
+        cuts: impl Fn(&Source) -> Result<Cuts> + Sync,
+        look: impl Fn(&Source, Range<u64>, &mut Tally) -> Result<T> + Sync,
+    ) -> Option<(Vec<Vec<T>>, Seen)> {
+        if self.depth != Depth::Whole {
+            return None;
+        }
+        // New handles, so that nothing is remembered of a try that fails.
+        let files: Vec<Source> = self
+            .files
+            .iter()
+            .map(|file| Source::new(file.info().clone()))
+            .collect();
+        let mut ranges = Vec::new();
+        for (position, file) in files.iter().enumerate() {
+            let size = file.info().size;
+            let mut start = 0;
+            if size > PIECE_BYTES && cuts(file).ok()? == Cuts::Anywhere {
+                while start + PIECE_BYTES < size {
+                    ranges.push((position, start..start + PIECE_BYTES));
+                    start += PIECE_BYTES;
+                }
+            }
+            ranges.push((position, start..u64::MAX));
+        }
+
+        let found = on_threads(&ranges, cores().min(ranges.len()), |(position, range)| {
+            let file = files[*position].open(0, None)()?;
+            let mut tally = Tally::new(Depth::Whole);
+            let finding = look(&file, range.clone(), &mut tally)?;
+            Ok((finding, tally.rows))
+        });
+
+        let mut by_file: Vec<Vec<T>> = files.iter().map(|_| Vec::new()).collect();
+        let mut seen = Seen {
+            is_everything: true,
+            skipped_files: false,
+            estimated_rows: 0,
+        };
+        for ((position, _), (finding, rows)) in ranges.iter().zip(found.ok()?) {
+            by_file[*position].push(finding);
+            seen.estimated_rows += rows as u64;
+        }
+        Some((by_file, seen))
     }
 }
 

@@ -255,15 +255,15 @@ impl Input {
     pub fn default_split_size(&self, threads: usize) -> u64 {
         const MIN_SIZE: u64 = 1 << 20;
         const MAX_SIZE: u64 = 128 << 20;
-        const TASKS_PER_THREAD: u64 = 8;
+        // Each task costs a set-up, and aggregates its own rows, so more threads get fewer each.
+        let threads = threads.max(1) as u64;
+        let tasks = (4 * threads).max(16).min(8 * threads);
         let total: u64 = self
             .files()
             .iter()
             .map(|file| file.size.max(OPEN_COST))
             .sum();
-        total
-            .div_ceil(threads.max(1) as u64 * TASKS_PER_THREAD)
-            .clamp(MIN_SIZE, MAX_SIZE)
+        total.div_ceil(tasks).clamp(MIN_SIZE, MAX_SIZE)
     }
 
     /// Cuts and packs the files into splits of about `size` stored bytes. There is at least one.

@@ -16,7 +16,7 @@ use crate::{
     journal::{Watch, enclosing_folders},
     paths::{file_name, is_remote, is_web, join, shown, url},
     storage::{
-        Child, Content, Entry, FileInfo, Local, Storage, for_path, in_parallel,
+        Child, Content, Entry, FileInfo, FolderIdentity, Local, Storage, for_path, in_parallel,
         names::{
             JOURNAL, PENDING, SPARK_STREAM_LOG, SUCCESS, is_bookkeeping, is_hidden, is_partition,
             is_unfinished,
@@ -62,6 +62,8 @@ struct UnlistedFolder {
     overlays: Vec<Arc<Watch>>,
     /// The names of the only files that are data, if it lies in the output of a Spark stream.
     committed: Option<Arc<HashSet<String>>>,
+    /// The folders that the listing has passed through on its way here.
+    ancestors: Vec<FolderIdentity>,
 }
 
 /// The result of listing one folder.
@@ -188,6 +190,7 @@ impl Listing {
             pattern: self.pattern.clone(),
             overlays,
             committed: None,
+            ancestors: Vec::new(),
         }];
         Ok(())
     }
@@ -331,7 +334,16 @@ fn visit(
         pattern,
         overlays,
         committed,
+        ancestors,
     } = unlisted;
+    // A link back to a folder above leads only to files that are listed anyway, and would be followed
+    // without end.
+    let identity = storage.folder_identity(folder);
+    let has_no_end = pattern.first().is_none_or(|segment| segment == "**");
+    if has_no_end && identity.is_some_and(|identity| ancestors.contains(&identity)) {
+        return Ok(Visit::default());
+    }
+
     let mut children = storage.children(folder)?;
     let mut visit = Visit::default();
     let mut overlays = overlays.clone();
@@ -367,6 +379,7 @@ fn visit(
         pattern: pattern.to_vec(),
         overlays: overlays.clone(),
         committed: committed.clone(),
+        ancestors: ancestors.clone(),
     };
     let (segment, rest) = match pattern.split_first() {
         Some((segment, rest)) => (segment.as_str(), rest),
@@ -383,17 +396,24 @@ fn visit(
         retain_matches(&mut children, segment, keeps_underscored)?;
     }
 
-    for Child { name, entry } in children {
-        let path = join(folder, &name);
-        match storage.resolve_entry(&path, entry)? {
+    // A store has told each entry already. On a disk that takes a call for each.
+    let entries = in_parallel(&children, false, |child| {
+        storage.resolve_entry(&join(folder, &child.name), child.entry.clone())
+    })?;
+    for (Child { name, .. }, entry) in children.iter().zip(entries) {
+        match entry {
             Some(Entry::File(file))
-                if rest.is_empty() && (!is_unfinished(&name) || is_hidden(segment)) =>
+                if rest.is_empty() && (!is_unfinished(name) || is_hidden(segment)) =>
             {
                 visit.files.push(file)
             }
             Some(Entry::Folder) => {
                 let pattern_left = if is_any_depth { pattern } else { rest };
-                visit.subfolders.push(to_list(path, pattern_left));
+                let mut subfolder = to_list(join(folder, name), pattern_left);
+                if has_no_end {
+                    subfolder.ancestors.extend(identity);
+                }
+                visit.subfolders.push(subfolder);
             }
             _ => {}
         }

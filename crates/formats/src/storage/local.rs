@@ -18,8 +18,8 @@ use rustix::fs::Access;
 use tempfile::NamedTempFile;
 
 use super::{
-    Child, Content, Creation, Entry, FileInfo, Fingerprint, Move, Object, Pending, Pipe, Stamp,
-    Storage, step,
+    Child, Content, Creation, Entry, FileInfo, Fingerprint, FolderIdentity, Move, Object, Pending,
+    Pipe, Stamp, Storage, step,
 };
 use crate::{Error, Result, codec::FinishableSink};
 
@@ -47,6 +47,14 @@ impl Storage for Local {
 
     fn children(&self, folder: &str) -> Result<Vec<Child>> {
         list_folder(folder).map_err(|error| error.in_file(folder))
+    }
+
+    fn folder_identity(&self, folder: &str) -> Option<FolderIdentity> {
+        let metadata = fs::metadata(if folder.is_empty() { "." } else { folder }).ok()?;
+        Some(FolderIdentity {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+        })
     }
 
     fn open(&self, file: &FileInfo) -> Result<Arc<dyn Object>> {

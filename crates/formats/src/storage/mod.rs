@@ -18,7 +18,7 @@ use std::{
 
 use bytes::Bytes;
 pub(crate) use local::{Local, STAGING, check_writable, host, unseen};
-pub(crate) use parallel::in_parallel;
+pub(crate) use parallel::{cores, in_parallel, on_threads};
 pub(crate) use permissions::copy_permissions;
 use serde::{Deserialize, Serialize};
 pub use steps::observe_steps;
@@ -109,6 +109,13 @@ pub(crate) struct Stamp {
     pub id: Option<String>,
 }
 
+/// What tells a local folder from all others, by whichever links it is reached.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct FolderIdentity {
+    device: u64,
+    inode: u64,
+}
+
 /// One file's old path and its new one.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Move {
@@ -147,6 +154,11 @@ pub(crate) trait Storage: Send + Sync {
 
     /// What lies directly inside a folder, in any order. A missing folder has no children.
     fn children(&self, folder: &str) -> Result<Vec<Child>>;
+
+    /// The identity of a folder, in storage that has symbolic links.
+    fn folder_identity(&self, _folder: &str) -> Option<FolderIdentity> {
+        None
+    }
 
     /// Opens a listed file. Reading fails once the file is no longer the one that was listed.
     fn open(&self, file: &FileInfo) -> Result<Arc<dyn Object>>;

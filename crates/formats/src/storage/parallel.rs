@@ -12,7 +12,7 @@ use crate::Result;
 /// How many requests to a store are made at once.
 const REQUESTS_AT_ONCE: usize = 32;
 /// Fewer local files than this are not worth a thread.
-const FILES_PER_THREAD: usize = 64;
+const FILES_PER_THREAD: usize = 32;
 
 /// Calls `work` for each of `items`, on several threads if that pays. No more items are started
 /// after an error.
@@ -28,10 +28,22 @@ pub(crate) fn in_parallel<T: Sync, R: Send>(
     } else if items.len() < 2 * FILES_PER_THREAD {
         1
     } else {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        (items.len() / FILES_PER_THREAD).min(cores)
+        (items.len() / FILES_PER_THREAD).min(cores())
     };
+    on_threads(items, threads, work)
+}
 
+/// How many threads of this process can compute at once.
+pub(crate) fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+/// Does what [`in_parallel`] does, on so many `threads`.
+pub(crate) fn on_threads<T: Sync, R: Send>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
     let next = AtomicUsize::new(0);
     let run_worker = || {
         let mut results = Vec::new();

@@ -34,6 +34,17 @@ fn folders_and_globs_skip_what_is_not_data() {
 }
 
 #[test]
+fn links_back_to_a_folder_are_not_followed_again() {
+    let folder = Folder::with(&[("in/a.csv", "n\n1\n"), ("in/deep/b.csv", "n\n2\n")]);
+    for (link, target) in [("in/x", "."), ("in/y", "."), ("in/deep/up", "..")] {
+        std::os::unix::fs::symlink(target, folder.path(link)).unwrap();
+    }
+    for path in ["in", "in/**/*.csv"] {
+        assert_eq!(folder.table(path).unwrap(), "n BIGINT|1|2");
+    }
+}
+
+#[test]
 fn large_files_are_cut_and_small_ones_packed() {
     let large = "line\n".repeat(50_000);
     let packed = gzip("line\n").repeat(10_000);

@@ -1,6 +1,9 @@
 //! Binding an expression to the kernels that evaluate it.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, LazyLock},
+};
 
 use arrow::{
     array::{ArrayRef, RecordBatch},
@@ -14,7 +17,9 @@ use datafusion_physical_expr::{
 };
 
 use super::{
-    Application, Case, Expr, Function, Literal, Operation, choice, like, repeats::Factored,
+    Application, Case, Expr, Function, Literal, Operation, choice, like,
+    logical::{Logical, Operand},
+    repeats::Factored,
 };
 use crate::{
     semantics::{Kernel, short_decimal_cast, unchecked_decimals},
@@ -23,6 +28,9 @@ use crate::{
 
 /// An expression that is ready to be evaluated.
 pub type BoundExpr = Arc<dyn PhysicalExpr>;
+
+/// DataFusion's `AND` and `OR` take time by the square of a chain's length, so they get only short ones.
+const MAX_NESTED_CONDITIONS: usize = 16;
 
 /// DataFusion hands its settings to each function. None of those that we call reads them.
 static OPTIONS: LazyLock<Arc<ConfigOptions>> = LazyLock::new(Arc::default);
@@ -103,7 +111,7 @@ impl Binding<'_> {
 
         match *operation {
             Operation::Binary(operator @ (Operator::And | Operator::Or)) => {
-                self.logical(operand(0)?, operator, &operands[1])
+                self.logical(operator, operands)
             }
             Operation::Binary(operator)
                 if let Some(kernel) =
@@ -176,32 +184,45 @@ impl Binding<'_> {
         kernels::case(subject, branches, otherwise)
     }
 
-    /// `left AND right`, or `left OR right`.
-    ///
-    /// DataFusion evaluates both sides on whole batches, which would fail in
-    /// `n <> 0 AND 1 / n > 0`. So a right side that may fail goes into a `CASE`, which skips it
-    /// wherever the left side decides.
-    fn logical(&self, left: BoundExpr, operator: Operator, right: &Expr) -> Result<BoundExpr> {
-        if right.is_harmless() {
-            return kernels::binary(left, operator, self.bind(right)?, self.schema);
-        }
-
-        // The `CASE` has the right side twice, so a chain must lean left.
-        if let Some((second, inner_operator, third)) = right.as_binary()
-            && inner_operator == operator
+    /// The `AND` or the `OR` of two `sides`.
+    fn logical(&self, operator: Operator, sides: &[Expr]) -> Result<BoundExpr> {
+        let chain: Vec<&Expr> = sides
+            .iter()
+            .flat_map(|side| side.chained_by(operator))
+            .collect();
+        if chain.len() <= MAX_NESTED_CONDITIONS
+            && chain[1..].iter().all(|later| later.is_harmless())
         {
-            let first_two = self.logical(left, operator, second)?;
-            return self.logical(first_two, operator, third);
+            return kernels::binary(
+                self.bind(&sides[0])?,
+                operator,
+                self.bind(&sides[1])?,
+                self.schema,
+            );
         }
 
-        let right = self.bind(right)?;
-        let decisive = operator == Operator::Or;
-        let beside_null = kernels::case(
-            Some(right.clone()),
-            vec![(lit(decisive), lit(decisive))],
-            Some(lit(ScalarValue::Boolean(None))),
-        )?;
-        let branches = vec![(lit(decisive), lit(decisive)), (lit(!decisive), right)];
-        kernels::case(Some(left), branches, Some(beside_null))
+        let used = BTreeSet::from_iter(sides.iter().flat_map(Expr::columns));
+        let used = Vec::from_iter(used);
+        let place_in = |all: &[usize], column| all.partition_point(|&other| other < column);
+        let mut operands = Vec::new();
+        for condition in chain {
+            let own = condition.columns();
+            let schema = Arc::new(self.schema.project(&own)?);
+            let binding = Binding {
+                schema: &schema,
+                ..*self
+            };
+            operands.push(Operand {
+                condition: binding.bind(&condition.renumbered(|column| place_in(&own, column)))?,
+                columns: own.iter().map(|&column| place_in(&used, column)).collect(),
+                is_harmless: condition.is_harmless(),
+                schema,
+            });
+        }
+        Ok(Arc::new(Logical {
+            decisive: operator == Operator::Or,
+            columns: self.bind_all(&Vec::from_iter(used.into_iter().map(Expr::Column)))?,
+            operands,
+        }))
     }
 }

@@ -50,6 +50,9 @@ const INFALLIBLE: &[&str] = &[
     "year",
 ];
 
+/// Parts of the names of the functions whose result can be far larger than their arguments.
+const EXPANDING: &[&str] = &["lpad", "repeat", "rpad", "sequence"];
+
 /// A scalar function that can be serialized. A kernel is encoded only for an executor, so on threads
 /// it may capture anything.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -94,6 +97,11 @@ impl Function {
 
     pub(super) fn takes_any_value(&self) -> bool {
         self.picked_field().is_some() || INFALLIBLE.contains(&self.name())
+    }
+
+    pub(super) fn may_expand(&self) -> bool {
+        // A lambda has its body in its name.
+        EXPANDING.iter().any(|name| self.name().contains(name))
     }
 
     /// The function for one attempt at `partition`.

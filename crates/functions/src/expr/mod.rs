@@ -9,6 +9,7 @@ mod display;
 mod function;
 mod like;
 mod literal;
+mod logical;
 mod lower;
 mod operators;
 mod repeats;
@@ -140,15 +141,20 @@ impl Expr {
 
     /// The conditions that the `AND`s at the top of this one join, in order.
     pub fn conjuncts(&self) -> Vec<&Self> {
-        let mut conjuncts = Vec::new();
+        self.chained_by(Operator::And)
+    }
+
+    /// The operands that the uses of `operator` at the top of this expression join, in order.
+    fn chained_by(&self, operator: Operator) -> Vec<&Self> {
+        let mut operands = Vec::new();
         let mut waiting = vec![self];
-        while let Some(condition) = waiting.pop() {
-            match condition.as_binary() {
-                Some((left, Operator::And, right)) => waiting.extend([right, left]),
-                _ => conjuncts.push(condition),
+        while let Some(part) = waiting.pop() {
+            match part.as_binary() {
+                Some((left, own, right)) if own == operator => waiting.extend([right, left]),
+                _ => operands.push(part),
             }
         }
-        conjuncts
+        operands
     }
 
     /// The expression's type, where its input has the columns of `schema`.
@@ -217,6 +223,11 @@ impl Expr {
     /// Whether the expression may be evaluated on rows that it was not meant for.
     pub fn is_harmless(&self) -> bool {
         self.functions().all(Function::takes_any_value)
+    }
+
+    /// Whether the expression calls a function that can make much from little, as `repeat` does.
+    pub fn may_expand(&self) -> bool {
+        self.functions().any(Function::may_expand)
     }
 
     fn functions(&self) -> impl Iterator<Item = &Function> {

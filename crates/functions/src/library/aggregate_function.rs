@@ -8,7 +8,7 @@ use datafusion_expr::AggregateUDF;
 use datafusion_functions_aggregate::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::UserAggregate;
+use super::{Statistic, UserAggregate, holistic::Holistic};
 use crate::semantics::{checked_sum, nested_extreme};
 
 /// The accumulators that the library's aggregates are made of.
@@ -44,6 +44,7 @@ pub struct AggregateFunction(Arc<AggregateUDF>);
 #[derive(Serialize, Deserialize)]
 enum Sent {
     Registered(UserAggregate),
+    Holistic(Statistic),
     BuiltIn(String),
 }
 
@@ -51,7 +52,7 @@ impl AggregateFunction {
     /// Fails if an executor could not find `function`, so that threads take no other functions than
     /// a cluster does.
     pub fn new(function: &Arc<AggregateUDF>) -> Computed<Self> {
-        if function.inner().is::<UserAggregate>() {
+        if function.inner().is::<UserAggregate>() || function.inner().is::<Holistic>() {
             return Ok(Self(function.clone()));
         }
         Self::built_in(function.name())
@@ -71,6 +72,11 @@ impl AggregateFunction {
         self.0.name()
     }
 
+    /// What the function computes, if it is a percentile or the mode.
+    pub fn statistic(&self) -> Option<&Statistic> {
+        Some(&self.0.inner().downcast_ref::<Holistic>()?.statistic)
+    }
+
     /// Whether the result may depend on the order of the rows.
     pub fn depends_on_order(&self) -> bool {
         !self.0.order_sensitivity().is_insensitive()
@@ -82,10 +88,17 @@ impl AggregateFunction {
     }
 }
 
+impl From<Statistic> for AggregateFunction {
+    fn from(statistic: Statistic) -> Self {
+        Self(statistic.function())
+    }
+}
+
 impl Serialize for AggregateFunction {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let sent = match self.0.inner().downcast_ref::<UserAggregate>() {
             Some(aggregate) => Sent::Registered(aggregate.copy()),
+            None if let Some(statistic) = self.statistic() => Sent::Holistic(statistic.clone()),
             None => Sent::BuiltIn(self.name().to_owned()),
         };
         sent.serialize(serializer)
@@ -96,6 +109,7 @@ impl<'de> Deserialize<'de> for AggregateFunction {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Sent::deserialize(deserializer)? {
             Sent::Registered(aggregate) => Ok(Self(Arc::new(aggregate.into()))),
+            Sent::Holistic(statistic) => Ok(statistic.into()),
             Sent::BuiltIn(name) => Self::built_in(&name).map_err(de::Error::custom),
         }
     }

@@ -376,7 +376,7 @@ impl Invocation {
 
     /// Calls an aggregate function with this call's clauses. For `DISTINCT`, arguments that are
     /// equal are given the same bits.
-    fn aggregate(
+    pub(super) fn aggregate(
         &self,
         function: Arc<AggregateUDF>,
         arguments: impl IntoIterator<Item = Typed>,

@@ -17,14 +17,9 @@ use super::{
 };
 use crate::{
     Error, Result,
-    semantics::{Call, Kernel, Typed, compacted, list, structs, unify},
+    semantics::{Allowance, Call, Kernel, Typed, array_size, compacted, list, structs, unify},
     types::{STRING, array_of, items, sql_name, struct_of},
 };
-
-/// The limit on the items in one batch, for a function that makes many from little, as `sequence`
-/// does.
-pub(super) const MAX_ITEMS: usize = 100_000_000;
-pub(super) const TOO_MANY_ITEMS: &str = "the arrays of one batch would have over 100,000,000 items";
 
 pub(super) const ALL: &[Entry] = &[
     ("array", "any...", make_array),
@@ -157,13 +152,14 @@ fn array_repeat(f: Invocation) -> Result<Typed> {
     f.kernel(result, |call| {
         let count_in = integers(&call.arguments[1]);
         let pool = Pool::new(&call.arguments[..1], 0)?;
+        let values = &call.arguments[0];
+        // While an item is being picked, its position takes 8 bytes.
+        let item_bytes = (array_size(values) / values.len().max(1)).max(8);
+        let mut allowance = Allowance::of("array_repeat");
         pool.lists(call, |row, picked| {
-            let total = picked.len().saturating_add(count_in(row)?.max(0) as usize);
-            if total > MAX_ITEMS {
-                return Some(Err(TOO_MANY_ITEMS));
-            }
-            picked.resize(total, pool.value(0, row));
-            Some(Ok(()))
+            let count = count_in(row)?.max(0) as usize;
+            let repeat = |()| picked.resize(picked.len() + count, pool.value(0, row));
+            Some(allowance.spend(count, item_bytes).map(repeat))
         })
     })
 }

@@ -236,6 +236,27 @@ pub fn evaluate_once<const N: usize>(
     }))
 }
 
+/// `expr` as one call over its columns, into which the optimiser cannot look. It must be made of nothing but
+/// columns of `schema`, literals, operators and scalar functions.
+pub fn as_one_call(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let result = expr.get_type(schema).planned()?;
+    let lambda = detach("computed", Typed::new(expr, result.clone()), &[], schema)?;
+    let call = lambda.call(result, Vec::new(), |body, call| {
+        body.evaluate(call.arrays()?)
+    });
+    Ok(call.expr)
+}
+
+impl EnclosingScope for DFSchema {
+    fn type_of(&self, expr: &Expr) -> Result<DataType> {
+        expr.get_type(self).planned()
+    }
+
+    fn is_grouped(&self, _: &Expr) -> bool {
+        false
+    }
+}
+
 /// A new parameter for a lambda. It stands in the body as an outer column, which knows its own
 /// type, under a name that no other has.
 fn parameter(data_type: DataType) -> Typed {

@@ -16,6 +16,7 @@ mod conditions;
 mod date_patterns;
 mod format_string;
 mod generators;
+mod holistic;
 mod java_regex;
 mod json;
 mod lambdas;
@@ -53,7 +54,10 @@ pub use arrays::zip_by_names;
 use arrow::{array::ArrayRef, datatypes::DataType};
 use datafusion_common::{ScalarValue, tree_node::TreeNode};
 use datafusion_expr::{Expr, ScalarUDF};
-pub use lambdas::{EnclosingScope, HIGHER_ORDER, Lambdas, evaluate_once, higher_order};
+pub use holistic::{Quantiles, Statistic};
+pub use lambdas::{
+    EnclosingScope, HIGHER_ORDER, Lambdas, as_one_call, evaluate_once, higher_order,
+};
 pub use random::{Seeds, has_draw, is_draw};
 pub use user::Aggregator;
 pub use user::{UserAggregate, UserFunction};

@@ -1,4 +1,7 @@
 //! The aggregates that need all the values of a group: percentiles, and the mode.
+//!
+//! Each is a [`Statistic`], whose values can spill. Over a frame that moves, or with fractions that are
+//! no constants, it is a kernel over `collect_list` instead.
 
 use std::sync::Arc;
 
@@ -6,11 +9,11 @@ use arrow::{
     array::{Array, ArrayRef, AsArray, Float64Array, ListArray},
     datatypes::{DataType::*, Float64Type},
 };
-use datafusion_common::{Result as Computed, exec_err};
+use datafusion_common::{Result as Computed, ScalarValue, exec_err};
 
 use super::{
     Invocation,
-    arrays::item_type,
+    holistic::{Quantiles, Statistic},
     int,
     order::{Order, Sorted},
     pool::{Pool, item_range, take_at},
@@ -23,21 +26,7 @@ use crate::{
 
 /// `percentile`, which interpolates between the two nearest values.
 pub(super) fn percentile(f: Invocation) -> Result<Typed> {
-    quantiles(&f, |call| {
-        let groups = call.lists_in(0)?;
-        let doubles = groups.values().as_primitive::<Float64Type>().values();
-        let fractions = Fractions::new(call, &groups)?;
-        let mut results = Vec::new();
-        let mut values = Vec::new();
-        for row in 0..call.rows {
-            values.clear();
-            values.extend_from_slice(&doubles[item_range(&groups, row).unwrap_or_default()]);
-            for fraction in fractions.of(row) {
-                results.push(fraction.map(|fraction| interpolate(&mut values, fraction)));
-            }
-        }
-        Ok(fractions.into_lists(call, Arc::new(Float64Array::from(results))))
-    })
+    quantiles(f, true)
 }
 
 /// `percentile_approx`, which gives one of the values. It is exact, and ignores its accuracy.
@@ -45,49 +34,115 @@ pub(super) fn percentile_approx(mut f: Invocation) -> Result<Typed> {
     if matches!(f.type_of(0), Null | STRING) {
         f.arguments[0] = f.arg(0).cast(&Float64)?;
     }
-    quantiles(&f, |call| {
-        let groups = compacted(&call.array(0)?)?;
-        let order = Order::of(groups.values())?;
-        let fractions = Fractions::new(call, &groups)?;
-        let mut positions = Vec::new();
-        let mut scratch = Sorted::default();
-        for row in 0..call.rows {
-            let items = item_range(&groups, row).unwrap_or_default();
-            for fraction in fractions.of(row) {
-                // The result is the last value in the lowest `fraction` of them.
-                let rank = fraction.map(|fraction| (fraction * items.len() as f64).ceil() as usize);
-                positions.push(
-                    rank.map(|rank| order.nth(items.clone(), rank.saturating_sub(1), &mut scratch)),
-                );
-            }
-        }
-        Ok(fractions.into_lists(call, take_at(groups.values(), positions.into_iter())?))
-    })
+    quantiles(f, false)
 }
 
 /// `mode`: the most frequent value, and the least of them if several tie.
 pub(super) fn mode(f: Invocation) -> Result<Typed> {
+    if has_whole_groups(&f) {
+        return Ok(f.aggregate(Statistic::Mode.function(), [f.arg(0)], f.type_of(0)));
+    }
     let values = f.call_aggregate("collect_list", [f.arg(0)])?;
-    let kernel = Kernel::new("mode", item_type(&values), |call| {
-        let (pool, order) = Pool::ordered(&call.arguments, 1)?;
-        let mut sorted = Sorted::default();
-        pool.pick(call, |row| {
-            order.most_frequent(pool.items(0, row)?, &mut sorted)
-        })
-    });
-    Ok(kernel.call([values]))
+    Ok(Kernel::new("mode", f.type_of(0), most_frequent).call([values]))
 }
 
-/// The quantile for a fraction, or an array of quantiles for an array of fractions. The kernel `run`
-/// takes a group's values, in no order and without nulls, and an array of fractions.
-fn quantiles(f: &Invocation, run: fn(&Call) -> Computed<ArrayRef>) -> Result<Typed> {
-    let values = f.call_aggregate("collect_list", [f.arg(0)])?;
-    let kernel = Kernel::new(&f.name, values.data_type.clone(), run);
-    if f.type_of(1).is_nested() {
-        return Ok(kernel.call([values, f.arg(1).cast(&array_of(Float64))?]));
+/// The quantile for a fraction, or an array of quantiles for an array of fractions.
+fn quantiles(mut f: Invocation, interpolates: bool) -> Result<Typed> {
+    let gives_array = f.type_of(1).is_nested();
+    f.arguments[1] = if gives_array {
+        f.arg(1).cast(&array_of(Float64))?
+    } else {
+        f.call("array", [f.arg(1).cast(&Float64)?])?
+    };
+
+    let result = array_of(f.type_of(0));
+    let all = match constant_fractions(&f).filter(|_| has_whole_groups(&f)) {
+        Some(fractions) => {
+            let statistic = Statistic::Quantiles(Quantiles::new(interpolates, &fractions));
+            f.aggregate(statistic.function(), [f.arg(0)], result)
+        }
+        None => {
+            let values = f.call_aggregate("collect_list", [f.arg(0)])?;
+            let run = if interpolates { interpolated } else { discrete };
+            Kernel::new(&f.name, result, run).call([values, f.arg(1)])
+        }
+    };
+    if gives_array {
+        Ok(all)
+    } else {
+        f.call("get", [all, int(0)])
     }
-    let fractions = f.call("array", [f.arg(1).cast(&Float64)?])?;
-    f.call("get", [kernel.call([values, fractions]), int(0)])
+}
+
+/// Whether `f` is computed for groups, or for whole partitions of a window.
+fn has_whole_groups(f: &Invocation) -> bool {
+    f.over.window.as_ref().is_none_or(|(_, _, frame)| {
+        frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded()
+    })
+}
+
+/// The items of the second argument of `f`, if they are valid fractions and constants.
+fn constant_fractions(f: &Invocation) -> Option<Vec<f64>> {
+    let folded = f.folded(1).ok()?;
+    let ScalarValue::List(lists) = folded.expr.as_literal()? else {
+        return None;
+    };
+    let fractions = lists.iter().next()??;
+    let fractions = fractions.as_primitive::<Float64Type>().iter();
+    fractions.map(|item| item.filter(is_fraction)).collect()
+}
+
+fn is_fraction(number: &f64) -> bool {
+    (0.0..=1.0).contains(number)
+}
+
+/// The kernel of `percentile`. It takes each group's values, in no order and without nulls, and an
+/// array of fractions.
+pub(super) fn interpolated(call: &Call) -> Computed<ArrayRef> {
+    let groups = call.lists_in(0)?;
+    let doubles = groups.values().as_primitive::<Float64Type>().values();
+    let fractions = Fractions::new(call, &groups)?;
+    let mut results = Vec::new();
+    let mut values = Vec::new();
+    for row in 0..call.rows {
+        values.clear();
+        values.extend_from_slice(&doubles[item_range(&groups, row).unwrap_or_default()]);
+        for fraction in fractions.of(row) {
+            results.push(fraction.map(|fraction| interpolate(&mut values, fraction)));
+        }
+    }
+    Ok(fractions.into_lists(call, Arc::new(Float64Array::from(results))))
+}
+
+/// The kernel of `percentile_approx`, which takes what [`interpolated`] does.
+pub(super) fn discrete(call: &Call) -> Computed<ArrayRef> {
+    let groups = compacted(&call.array(0)?)?;
+    let order = Order::of(groups.values())?;
+    let fractions = Fractions::new(call, &groups)?;
+    let mut positions = Vec::new();
+    let mut scratch = Sorted::default();
+    for row in 0..call.rows {
+        let items = item_range(&groups, row).unwrap_or_default();
+        for fraction in fractions.of(row) {
+            let rank = fraction.map(|fraction| discrete_rank(items.len(), fraction));
+            positions.push(rank.map(|rank| order.nth(items.clone(), rank, &mut scratch)));
+        }
+    }
+    Ok(fractions.into_lists(call, take_at(groups.values(), positions.into_iter())?))
+}
+
+/// The rank of the last value in the lowest `fraction` of `count` values.
+pub(super) fn discrete_rank(count: usize, fraction: f64) -> usize {
+    ((fraction * count as f64).ceil() as usize).saturating_sub(1)
+}
+
+/// The kernel of `mode`, which takes each group's values.
+pub(super) fn most_frequent(call: &Call) -> Computed<ArrayRef> {
+    let (pool, order) = Pool::ordered(&call.arguments, 1)?;
+    let mut sorted = Sorted::default();
+    pool.pick(call, |row| {
+        order.most_frequent(pool.items(0, row)?, &mut sorted)
+    })
 }
 
 /// The fractions that each group is asked for.
@@ -102,11 +157,7 @@ impl Fractions {
     fn new(call: &Call, groups: &ListArray) -> Computed<Self> {
         let lists = compacted(&call.array(1)?)?;
         let all = lists.values().as_primitive::<Float64Type>();
-        if !all
-            .iter()
-            .flatten()
-            .all(|fraction| (0.0..=1.0).contains(&fraction))
-        {
+        if !all.iter().flatten().all(|number| is_fraction(&number)) {
             return exec_err!("a percentile must be from 0 to 1");
         }
         let count = |row| {
@@ -134,20 +185,42 @@ impl Fractions {
 /// The value that lies a `fraction` of the way through the order of `values`, which it shuffles. There
 /// must be some.
 fn interpolate(values: &mut [f64], fraction: f64) -> f64 {
-    let position = fraction * (values.len() - 1) as f64;
-    let below = position.floor();
-    let above = position.ceil();
-    let (_, &mut low, greater) = values.select_nth_unstable_by(below as usize, f64::total_cmp);
+    let interpolation = Interpolation::new(values.len(), fraction);
+    let [below, above] = interpolation.ranks();
+    let (_, &mut low, greater) = values.select_nth_unstable_by(below, f64::total_cmp);
     if below == above {
         return low;
     }
-    let high = greater
-        .iter()
-        .copied()
-        .min_by(f64::total_cmp)
-        .unwrap_or(low);
-    if low == high {
-        return low;
+    let high = greater.iter().copied().min_by(f64::total_cmp);
+    interpolation.between(low, high.unwrap_or(low))
+}
+
+/// A place in the order of some values, which may lie between two of them.
+pub(super) struct Interpolation {
+    position: f64,
+}
+
+impl Interpolation {
+    /// The place that lies a `fraction` of the way through `count` values. There must be some.
+    pub fn new(count: usize, fraction: f64) -> Self {
+        Self {
+            position: fraction * (count - 1) as f64,
+        }
     }
-    (above - position) * low + (position - below) * high
+
+    /// The ranks of the values on both sides of the place. They may be equal.
+    pub fn ranks(&self) -> [usize; 2] {
+        [self.position.floor(), self.position.ceil()].map(|rank| rank as usize)
+    }
+
+    /// The value at the place, from those at its two ranks.
+    pub fn between(&self, low: f64, high: f64) -> f64 {
+        let position = self.position;
+        if low == high {
+            return low;
+        }
+        let value = (position.ceil() - position) * low + (position - position.floor()) * high;
+        // The sign of a NaN decides its place in an order.
+        if value.is_nan() { f64::NAN } else { value }
+    }
 }

@@ -8,18 +8,13 @@ use arrow::{
     datatypes::DataType::{Date32, Int64, Timestamp},
 };
 use chrono::NaiveDate;
-use datafusion_common::{Result as Computed, exec_err};
+use datafusion_common::{DataFusionError, Result as Computed, exec_err};
 use datafusion_expr::Operator;
 
-use super::{
-    Invocation,
-    arrays::{MAX_ITEMS, TOO_MANY_ITEMS},
-    int,
-    pool::integers,
-};
+use super::{Invocation, int, pool::integers};
 use crate::{
     Result,
-    semantics::{Call, Kernel, Typed, add_months, list, unify},
+    semantics::{Allowance, Call, Kernel, Typed, add_months, list, unify},
     types::{DAYS, MONTHS, array_of, items, stored},
 };
 
@@ -74,6 +69,7 @@ fn generate(in_months: &bool, call: &Call) -> Computed<ArrayRef> {
     let arguments = [0, 1, 2].map(|position| integers(&call.arguments[position]));
     let mut values = Vec::new();
     let mut lengths = Vec::new();
+    let mut allowance = Allowance::of("sequence");
     for row in 0..call.rows {
         let [Some(start), Some(end), Some(step)] = arguments.each_ref().map(|read| read(row))
         else {
@@ -83,10 +79,12 @@ fn generate(in_months: &bool, call: &Call) -> Computed<ArrayRef> {
         if start != end && end.cmp(&start) != step.cmp(&0) {
             return exec_err!("a sequence cannot go from {start} to {end} in steps of {step}");
         }
-        if !in_months && step != 0 && start.abs_diff(end) / step.unsigned_abs() >= MAX_ITEMS as u64
-        {
-            return exec_err!("{TOO_MANY_ITEMS}");
-        }
+        let days_in_unit = if *in_months { 28 } else { 1 };
+        let steps = (start.abs_diff(end) / days_in_unit).checked_div(step.unsigned_abs());
+        let most_items = (steps.unwrap_or(0) as usize).saturating_add(1);
+        allowance
+            .spend(most_items, size_of::<i64>())
+            .map_err(DataFusionError::Execution)?;
 
         let nth = |n: i64| advance(start, n.checked_mul(step)?, *in_months);
         let bounds = start.min(end)..=start.max(end);
@@ -94,13 +92,11 @@ fn generate(in_months: &bool, call: &Call) -> Computed<ArrayRef> {
             .map_while(nth)
             .take_while(|value| bounds.contains(value));
         let before = values.len();
-        // One item beyond the limit is enough to tell that there are too many.
-        let limit = if step == 0 { 1 } else { MAX_ITEMS + 1 - before };
-        values.extend(items.take(limit));
+        values.extend(items.take(most_items));
         lengths.push(Some(values.len() - before));
-        if values.len() > MAX_ITEMS {
-            return exec_err!("{TOO_MANY_ITEMS}");
-        }
+    }
+    if i32::try_from(values.len()).is_err() {
+        return exec_err!("the sequences of one batch have over {} items", i32::MAX);
     }
 
     let item_type = items(&call.result).expect("it gives lists");

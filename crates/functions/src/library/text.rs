@@ -14,13 +14,9 @@ use super::{
 };
 use crate::{
     Result,
-    semantics::{Kernel, Typed},
+    semantics::{Allowance, Kernel, Typed},
     types::{STRING, array_of},
 };
-
-/// The limit on a text that a function makes from little, as `repeat` does.
-const MAX_TEXT_BYTES: usize = 1 << 30;
-const TOO_LONG: &str = "a text would be longer than 1 GiB";
 
 pub(super) const ALL: &[Entry] = &[
     ("upper ucase", "string", |f| {
@@ -254,15 +250,12 @@ fn trim_one_side(mut f: Invocation) -> Result<Typed> {
 /// `repeat(text, n)`, which is empty for a negative `n`.
 fn repeat(f: Invocation) -> Result<Typed> {
     f.kernel(STRING, |call| {
+        let mut allowance = Allowance::of("repeat");
         call.each_text(|(text, n): (&str, i64), result| {
             let copies = n.max(0) as usize;
-            if text.len().saturating_mul(copies) > MAX_TEXT_BYTES {
-                return Err(TOO_LONG);
-            }
-            if !text.is_empty() {
-                result.extend(std::iter::repeat_n(text, copies));
-            }
-            Ok(())
+            allowance.spend(copies, text.len())?;
+            push_copies(result, text, copies);
+            Ok::<_, String>(())
         })
     })
 }
@@ -443,16 +436,14 @@ fn pad(f: Invocation) -> Result<Typed> {
     };
     let f = all_text_or_all_bytes(f.with_defaults(2, [default_pad]), [0, 2])?;
     let kernel = Kernel::with(&f.name, f.type_of(0), is_left, |&is_left, call| {
+        let mut allowance = Allowance::of(if is_left { "lpad" } else { "rpad" });
         if call.result == Binary {
             return call.each(|(bytes, width, pad): (&[u8], i64, &[u8])| {
                 let kept = part_of_bytes(bytes, 1, width);
-                let pad: Vec<u8> = pad
-                    .iter()
-                    .copied()
-                    .cycle()
-                    .take(padding_length(width, bytes.len())?)
-                    .collect();
-                Ok::<_, &str>(if is_left {
+                let missing = padding_length(width, bytes.len());
+                allowance.spend(missing, pad.len().min(1))?;
+                let pad: Vec<u8> = pad.iter().copied().cycle().take(missing).collect();
+                Ok::<_, String>(if is_left {
                     [&pad, kept].concat()
                 } else {
                     [kept, &pad].concat()
@@ -460,17 +451,21 @@ fn pad(f: Invocation) -> Result<Typed> {
             });
         }
         call.each_text(|(text, width, pad): (&str, i64, &str), result| {
-            let missing = padding_length(width, text.chars().count())?;
+            let missing = padding_length(width, text.chars().count());
             let kept = if missing == 0 {
                 substring(text, 1, width)
             } else {
                 text
             };
+            let pad_length = pad.chars().count().max(1);
+            allowance.spend(missing / pad_length, pad.len())?;
+
             let (before, after) = if is_left { ("", kept) } else { (kept, "") };
             result.push_str(before);
-            result.extend(pad.chars().cycle().take(missing));
+            push_copies(result, pad, missing / pad_length);
+            result.extend(pad.chars().take(missing % pad_length));
             result.push_str(after);
-            Ok::<_, &str>(())
+            Ok::<_, String>(())
         })
     });
     Ok(kernel.call(f.arguments))
@@ -583,12 +578,21 @@ fn up_to_nth<'a>(text: &'a str, delimiter: &str, n: i64) -> &'a str {
 }
 
 /// How much padding brings something of this `length` to a `width`.
-fn padding_length(width: i64, length: usize) -> Result<usize, &'static str> {
-    let missing = (width.max(0) as usize).saturating_sub(length);
-    if missing > MAX_TEXT_BYTES / 4 {
-        Err(TOO_LONG)
-    } else {
-        Ok(missing)
+fn padding_length(width: i64, length: usize) -> usize {
+    (width.max(0) as usize).saturating_sub(length)
+}
+
+/// Appends so many `copies` of `text` to `result`, by doubling those that are there.
+fn push_copies(result: &mut String, text: &str, copies: usize) {
+    if copies == 0 {
+        return;
+    }
+    let start = result.len();
+    let end = start + copies * text.len();
+    result.push_str(text);
+    while result.len() < end {
+        let length = (result.len() - start).min(end - result.len());
+        result.extend_from_within(start..start + length);
     }
 }
 

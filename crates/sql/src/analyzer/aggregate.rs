@@ -61,8 +61,11 @@ impl Analyzer {
         let plan = Aggregate::try_new(rows.plan, groups, aggregates).planned()?;
 
         let mut keys = aggregation.keys;
+        let last_to_first = rows.columns.iter().rev();
+        let sources: HashMap<&Column, &Attribute> =
+            last_to_first.map(|known| (&known.column, known)).collect();
         for key in &mut keys {
-            if let Some(source) = rows.columns.iter().find(|known| known.column == key.column) {
+            if let Some(source) = sources.get(&key.column) {
                 key.qualifiers = source.qualifiers.clone();
             }
         }

@@ -22,6 +22,8 @@ use crate::{
 
 /// How many nodes an expression may have, as [`weight`] counts them.
 const MAX_WEIGHT: usize = 50_000;
+/// A chain of up to this many conditions keeps the shape in which it was written.
+const MAX_LEANING_CHAIN: usize = 8;
 
 impl Analyzer {
     /// Resolves an expression. An error is given the place of the innermost part that has one.
@@ -56,6 +58,24 @@ impl Analyzer {
             .call(name, self.exprs(arguments, scope)?)
     }
 
+    /// Joins `operands` by `AND` or `OR`. A long chain is balanced, since many steps take time by an
+    /// expression's depth times its size.
+    fn chain(
+        &mut self,
+        operands: &[&Sql],
+        operator: &BinaryOperator,
+        scope: &Scope,
+    ) -> Result<Typed> {
+        let middle = match operands.len() {
+            1 => return self.expr(operands[0], scope),
+            short @ ..=MAX_LEANING_CHAIN => short - 1,
+            long => long / 2,
+        };
+        let left = self.chain(&operands[..middle], operator, scope)?;
+        let right = self.chain(&operands[middle..], operator, scope)?;
+        self.binary(left, operator, right)
+    }
+
     /// Resolves an expression, without checking its size or placing its errors.
     fn expr_by_kind(&mut self, expr: &Sql, scope: &Scope) -> Result<Typed> {
         let truth = |value: Typed, test: fn(Expr) -> Expr| {
@@ -78,6 +98,10 @@ impl Analyzer {
             Sql::Nested(inner) | Sql::Named { expr: inner, .. } => self.expr(inner, scope),
             Sql::Function(call) => self.call(call, scope),
             Sql::UnaryOp { op, expr } => self.unary(*op, expr, scope),
+            Sql::BinaryOp {
+                op: op @ (BinaryOperator::And | BinaryOperator::Or),
+                ..
+            } => self.chain(&chained_by(op, expr), op, scope),
             Sql::BinaryOp { left, op, right } => {
                 let left = self.expr(left, scope)?;
                 let right = self.expr(right, scope)?;
@@ -418,6 +442,20 @@ fn check_weight(value: Typed) -> Result<Typed> {
         )));
     }
     Ok(value)
+}
+
+/// The operands of `a operator b operator c …`.
+fn chained_by<'a>(operator: &BinaryOperator, mut expr: &'a Sql) -> Vec<&'a Sql> {
+    let mut operands = Vec::new();
+    while let Sql::BinaryOp { left, op, right } = expr
+        && op == operator
+    {
+        operands.push(&**right);
+        expr = left;
+    }
+    operands.push(expr);
+    operands.reverse();
+    operands
 }
 
 /// Applies `test` to each pattern of `LIKE a`, `LIKE ANY (a, b)` or `LIKE ALL (a, b)`, and joins

@@ -25,6 +25,7 @@ mod nulls;
 mod origins;
 mod pivot;
 mod plan;
+mod projection;
 mod query;
 mod records;
 mod relation;

@@ -4,14 +4,14 @@ use std::{collections::HashSet, sync::Arc};
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion_common::Column;
-use datafusion_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Projection, Sort, SortExpr};
+use datafusion_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr};
 use fatwood_functions::{
     error::{Translate, suggest},
     semantics::Typed,
     types::declared,
 };
 
-use super::Analyzer;
+use super::{Analyzer, projection::projection};
 use crate::{Error, Result, logical::Step};
 
 /// A plan, and those of its columns that a query can name. The plan may give other columns too.
@@ -246,10 +246,9 @@ impl Relation {
         if kept == self.plan.schema().columns() {
             return Ok(Self { columns, ..self });
         }
-        let plan = Projection::try_new(kept.into_iter().map(Expr::Column).collect(), self.plan)
-            .planned()?;
+        let plan = projection(kept.into_iter().map(Expr::Column).collect(), self.plan)?;
         Ok(Self {
-            plan: Arc::new(LogicalPlan::Projection(plan)),
+            plan: Arc::new(plan),
             columns,
         })
     }
@@ -319,8 +318,7 @@ impl Analyzer {
         if !computed.is_empty() {
             let mut exprs = column_exprs(&relation.plan);
             exprs.extend(computed);
-            let projection = Projection::try_new(exprs, relation.plan.clone()).planned()?;
-            relation.plan = Arc::new(LogicalPlan::Projection(projection));
+            relation.plan = Arc::new(projection(exprs, relation.plan.clone())?);
         }
         Ok(attributes)
     }
@@ -341,7 +339,7 @@ impl Analyzer {
             exprs.push(expr.alias(column.name));
             types.push(data_type);
         }
-        let plan = LogicalPlan::Projection(Projection::try_new(exprs, relation.plan).planned()?);
+        let plan = projection(exprs, relation.plan)?;
         Ok(Relation::new(plan, names).with_declared_types(types))
     }
 

@@ -74,6 +74,7 @@ impl Environment {
             join_strategy: self.settings.join_strategy,
             rules_off: self.settings.rules_off.clone(),
             codegen: self.settings.codegen,
+            recursion_rows: self.settings.recursion_rows,
         }
     }
 

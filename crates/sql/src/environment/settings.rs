@@ -34,6 +34,8 @@ pub(crate) struct Settings {
     pub rules_off: BTreeSet<Rule>,
     pub codegen: Codegen,
     pub partition_overwrite_mode: PartitionOverwriteMode,
+    /// The most rows that a recursive query may give.
+    pub recursion_rows: usize,
     pub warehouse: Option<Arc<Warehouse>>,
     /// Each setting's value as the user wrote it, or else its default, for `SET` to list.
     pub written: BTreeMap<&'static str, String>,
@@ -49,7 +51,7 @@ struct KnownSetting {
 }
 
 /// The settings other than the switches of adaptive rules.
-const SETTINGS: [KnownSetting; 7] = [
+const SETTINGS: [KnownSetting; 8] = [
     KnownSetting {
         name: "codegen",
         spark_name: "",
@@ -74,6 +76,11 @@ const SETTINGS: [KnownSetting; 7] = [
         name: "partitions",
         spark_name: "spark.sql.shuffle.partitions",
         default: "auto",
+    },
+    KnownSetting {
+        name: "recursion_rows",
+        spark_name: "spark.sql.cterecursionrowlimit",
+        default: "100000000",
     },
     KnownSetting {
         name: "time_zone",
@@ -107,6 +114,7 @@ impl Default for Settings {
             rules_off: BTreeSet::new(),
             codegen: Codegen::DEFAULT,
             partition_overwrite_mode: PartitionOverwriteMode::Static,
+            recursion_rows: 100_000_000,
             warehouse: None,
             written: known_settings()
                 .map(|setting| (setting.name, setting.default.to_string()))
@@ -219,6 +227,12 @@ impl Settings {
             ("partitions", _) => {
                 let count = word.parse().map_err(|_| invalid("a number, or auto"))?;
                 self.partitions = Some(Step::check(count)?);
+            }
+            ("recursion_rows", "-1") => self.recursion_rows = usize::MAX,
+            ("recursion_rows", _) => {
+                self.recursion_rows = word
+                    .parse()
+                    .map_err(|_| invalid("a number, or -1 for no limit"))?;
             }
             ("time_zone", "utc" | "z" | "gmt") => self.zone = UTC.into(),
             ("time_zone", _) => {

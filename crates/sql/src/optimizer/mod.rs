@@ -3,6 +3,7 @@
 
 mod amended;
 mod decorrelate;
+mod deep_calls;
 mod display;
 mod draws;
 mod filters;

@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use chrono::{DateTime, Utc};
-use datafusion_common::{Result, alias::AliasGenerator, config::ConfigOptions};
+use datafusion_common::{
+    Result, alias::AliasGenerator, config::ConfigOptions, tree_node::Transformed,
+};
 use datafusion_expr::{
     LogicalPlan,
     registry::{FunctionRegistry, MemoryFunctionRegistry},
@@ -12,7 +14,7 @@ use datafusion_functions_aggregate::count::count_udaf;
 use datafusion_optimizer::{Analyzer, Optimizer, OptimizerConfig};
 use fatwood_functions::semantics::checked_sum;
 
-use super::{amended::amend, filters, null_safe_keys, spanning_keys};
+use super::{amended::amend, deep_calls, filters, null_safe_keys, spanning_keys, tree::has_node};
 
 /// DataFusion's settings that are set here, without their common prefix.
 const SETTINGS: [(&str, &str); 3] = [
@@ -42,6 +44,7 @@ struct Config {
 
 /// Applies the rules to `plan` until they change nothing more.
 pub(super) fn apply(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = deep_calls::flattened(plan)?;
     let coerced = Analyzer::new().execute_and_check(plan, &RULES.options, |_, _| {})?;
     let config = Config {
         aliases: Arc::new(AliasGenerator::new()),
@@ -79,6 +82,15 @@ impl Rules {
             "eliminate_cross_join",
             spanning_keys::keeping_all_keys,
         );
+
+        // It looks up every column of every step, even where there is nothing to eliminate.
+        amend(&mut rules, "eliminate_join", |rule, plan, config| {
+            if has_node(&plan, |node| matches!(node, LogicalPlan::Join(_))) {
+                rule.rewrite(plan, config)
+            } else {
+                Ok(Transformed::no(plan))
+            }
+        });
 
         let mut functions = MemoryFunctionRegistry::new();
         for function in [count_udaf(), checked_sum()] {

@@ -3,7 +3,7 @@
 //! It starts from the inputs' row counts and key ranges, and takes real counts wherever a part has
 //! already run.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, iter, sync::Arc};
 
 use fatwood_execution::plan::{Aggregate, Join, JoinKind, Operator, Source};
 use fatwood_functions::expr::{Expr, Operation};
@@ -24,19 +24,47 @@ pub(super) struct Estimate {
 
 /// The estimates made so far, by each node's address.
 #[derive(Default)]
-pub(super) struct Estimates(HashMap<usize, CachedEstimate>);
+pub(super) struct Estimates {
+    own: HashMap<usize, CachedEstimate>,
+    /// Those that were made before the query was split into branches, of which this is one.
+    outer: Option<Arc<Self>>,
+}
 
 struct CachedEstimate {
     /// Keeps the node alive, so that no other takes its address.
     _node: Node,
-    estimate: Arc<Estimate>,
+    /// `None` if the estimate has been forgotten.
+    estimate: Option<Arc<Estimate>>,
 }
 
 impl Estimates {
+    /// The estimates of a branch, which starts from those that are `outer`.
+    pub fn inside(outer: Arc<Self>) -> Self {
+        Self {
+            own: HashMap::new(),
+            outer: Some(outer),
+        }
+    }
+
+    /// What a branch has learned by itself.
+    pub fn without_outer(self) -> Self {
+        Self {
+            outer: None,
+            ..self
+        }
+    }
+
+    /// Takes over what a `branch` has learned.
+    pub fn absorb(&mut self, branch: Self) {
+        self.own.extend(branch.own);
+    }
+
     /// The estimate for `node`, which is computed on first use.
     pub fn of(&mut self, node: &Node) -> Arc<Estimate> {
-        if let Some(cached) = self.0.get(&address(node)) {
-            return cached.estimate.clone();
+        let mut layers = iter::successors(Some(&*self), |layer| layer.outer.as_deref());
+        let cached = layers.find_map(|layer| layer.own.get(&address(node)));
+        if let Some(estimate) = cached.and_then(|cached| cached.estimate.clone()) {
+            return estimate;
         }
         let estimate = self.compute(node);
         let rows = estimate.rows;
@@ -46,18 +74,26 @@ impl Estimates {
     /// Records `estimate` for `node`, in place of any earlier one.
     pub fn note(&mut self, node: &Node, estimate: Estimate) -> Arc<Estimate> {
         let estimate = Arc::new(estimate);
-        let cached = CachedEstimate {
-            _node: node.clone(),
-            estimate: estimate.clone(),
-        };
-        self.0.insert(address(node), cached);
+        self.set(node, Some(estimate.clone()));
         estimate
     }
 
     /// Forgets the estimate for `node`, so that the next is made from what is known of its children
     /// by then.
     pub fn renew(&mut self, node: &Node) {
-        self.0.remove(&address(node));
+        if self.outer.is_some() {
+            self.set(node, None);
+        } else {
+            self.own.remove(&address(node));
+        }
+    }
+
+    fn set(&mut self, node: &Node, estimate: Option<Arc<Estimate>>) {
+        let cached = CachedEstimate {
+            _node: node.clone(),
+            estimate,
+        };
+        self.own.insert(address(node), cached);
     }
 
     fn compute(&mut self, node: &Node) -> Estimate {

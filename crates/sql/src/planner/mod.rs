@@ -16,11 +16,14 @@ use datafusion_expr::LogicalPlan;
 use estimate::Estimates;
 use fatwood_core::Context;
 use fatwood_execution::Codegen;
-use fatwood_functions::error::Translate;
+use fatwood_functions::{error::Translate, semantics::with_output_limit};
 use node::PhysicalPlan;
 pub(crate) use stages::{Compiled, Rule};
 
 use crate::{Result, logical::Strategy, optimizer};
+
+/// A constant that is larger than this is left for tasks to compute, which keep to the memory budget.
+const MAX_FOLDED_BYTES: usize = 64 << 20;
 
 /// A query at each step of its planning.
 pub(crate) struct Plan {
@@ -41,12 +44,15 @@ pub(crate) struct Planner {
     pub join_strategy: Option<Strategy>,
     pub rules_off: BTreeSet<Rule>,
     pub codegen: Codegen,
+    /// The most rows that a recursive query may give.
+    pub recursion_rows: usize,
 }
 
 impl Plan {
     /// Optimises and lowers a resolved plan, whose columns the user knows by those of `schema`.
     pub fn new(logical: Arc<LogicalPlan>, schema: SchemaRef) -> Result<Self> {
-        let optimised = optimizer::optimize(&logical)?;
+        let optimised =
+            with_output_limit(MAX_FOLDED_BYTES, || optimizer::optimize(&logical)).outcome?;
         let physical = lower::lower(&optimised).planned()?;
         Ok(Self {
             logical,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use fatwood_core::internal::{Chunks, Task};
 use fatwood_execution::TaskContext;
-pub(crate) use results::{conflict, results};
+pub(crate) use results::{conflict, key_set, results};
 pub(crate) use scan::{Reading, RuntimeFilter, ScanCondition};
 pub(crate) use stage::{Runtime, Totals};
 

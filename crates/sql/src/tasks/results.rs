@@ -5,14 +5,20 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::{array::RecordBatch, datatypes::Schema};
+use arrow::{
+    array::RecordBatch,
+    datatypes::{DataType, Schema},
+};
 use fatwood_core::{
     Error, Rdd, Result,
-    internal::{Chunks, Job, Site, Task},
+    internal::{Chunks, Job, Purpose, Site, Task},
 };
-use fatwood_execution::exchange::{BatchBlock, Route, decode, write_blocks};
+use fatwood_execution::{
+    KeySet,
+    exchange::{BatchBlock, Route, decode, write_blocks},
+};
 use fatwood_formats::ErrorKind;
-use fatwood_functions::error::{Translate, failure};
+use fatwood_functions::error::{Translate, external, failure};
 use fatwood_shuffle::internal::{Fetched, MapWriter};
 
 use super::{batches, context_of};
@@ -36,6 +42,25 @@ pub(crate) fn results(
             read(output.fetch(position)?)
         })
     }))
+}
+
+/// Runs `keys`, which is one partition of one column of this type, and gives the set of its values.
+pub(crate) fn key_set(keys: &Rdd<RecordBatch>, data_type: DataType) -> Result<Arc<KeySet>> {
+    let site = Site::here("runtime filter");
+    let mut sets = Job::run(
+        keys,
+        site,
+        Purpose::Results,
+        data_type,
+        |data_type, chunks, task| {
+            let rows = Box::new(batches(chunks).map(|batch| batch.map_err(external)));
+            let context = context_of(task, task.partition());
+            KeySet::build(rows, &data_type, &context)
+                .map(Arc::new)
+                .computed()
+        },
+    )?;
+    Ok(sets.remove(0))
 }
 
 /// The format's error about a record that has contradicted a sampled schema, if that is what

@@ -21,10 +21,16 @@ use fatwood_execution::{
     with_schema,
 };
 use fatwood_functions::error::{Translate, external};
+use fatwood_shuffle::internal::QUERY_TASK_BYTES;
 use serde::{Deserialize, Serialize};
 
 use super::{batches, context_of};
 use crate::Result;
+
+/// What a task needs for each column beyond the first few: the pages of a reader, and its part of a batch.
+const COLUMN_BYTES: usize = 64 << 10;
+/// So many columns are within what any task counts on.
+const FEW_COLUMNS: usize = 256;
 
 /// What the stages of one query share.
 pub(crate) struct Runtime {
@@ -97,7 +103,9 @@ impl Runtime {
     ) -> Rdd<RecordBatch> {
         let mut feeds = Vec::new();
         let mut determinism = determinism;
+        let mut widest = FEW_COLUMNS;
         for node in plan.nodes() {
+            widest = widest.max(node.schema.fields().len());
             if let Operator::Feed { is_broadcast, .. } = node.operator {
                 feeds.push(Feed {
                     rows: inputs[feeds.len()].upstream(),
@@ -119,6 +127,7 @@ impl Runtime {
         let dependencies = inputs.iter().map(|rows| rows.dependency()).collect();
         let recipe = Recipe::new(&self.context, Site::here(name), dependencies)
             .partitions(Partitions::Fixed(partitions))
+            .needing_memory(QUERY_TASK_BYTES + COLUMN_BYTES * (widest - FEW_COLUMNS))
             .limit_determinism(determinism);
         recipe.build(Arc::new(work), |work, partition, task| {
             let feeds = work.feeds.iter().map(|feed| feed.open(partition, task));

@@ -15,6 +15,10 @@ use fatwood_functions::error::Translate;
 use super::row_groups;
 use crate::{planner::Compiled, tasks};
 
+/// The driver encodes a Parquet file that has more columns than this. A split of such a table has few
+/// rows, and with a row group for each the footer would outgrow the memory.
+const MAX_COLUMNS_FOR_TASKS: usize = 1000;
+
 /// Writes all of a query's rows to one sink, from the *pieces* that tasks send to the driver.
 pub(crate) struct OneFile<'a> {
     format: &'a AnyOutput,
@@ -51,7 +55,8 @@ impl<'a> OneFile<'a> {
 
     /// Runs the last stage, and writes all its rows.
     pub fn save(&self, compiled: Compiled, sink: &mut (dyn Write + Send)) -> Result<()> {
-        if self.encoding == Encoding::RowGroups {
+        let is_wide = compiled.schema.fields().len() > MAX_COLUMNS_FOR_TASKS;
+        if self.encoding == Encoding::RowGroups && !is_wide {
             return row_groups::write(compiled, self.format, self.options, sink);
         }
         let pieces = self.pieces(&compiled)?;

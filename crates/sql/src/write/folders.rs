@@ -105,8 +105,8 @@ impl Folders {
         task: &Task,
     ) -> Result<Vec<Part>> {
         let budget = &task.resources().budget;
-        let max_waiting_bytes = (budget.task_share() / 4).clamp(1 << 20, 256 << 20);
-        let mut reservation = budget.working();
+        let max_waiting_bytes = (budget.query_task_share() / 4).clamp(1 << 20, 256 << 20);
+        let mut reservation = budget.working_for_query();
         let mut pieces = batches
             .flat_map(|batch| match batch.and_then(|batch| self.split(&batch)) {
                 Ok(pieces) => pieces.into_iter().map(Ok).collect(),

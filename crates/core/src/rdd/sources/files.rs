@@ -18,6 +18,9 @@ use crate::{
     step::Site,
 };
 
+/// Splits that have up to so many ranges in all are sent with their stage.
+const MAX_PACKED_RANGES: usize = 64;
+
 /// What a source's tasks know of its files. It is empty until the files are listed.
 struct Listing(OnceLock<Listed>);
 
@@ -36,10 +39,17 @@ impl Listing {
     /// Keeps an input and its splits, unless it has been filled already. Returns the number of the
     /// splits that it holds.
     fn fill(&self, input: &Input, splits: Vec<Split>) -> usize {
+        let split_count = splits.len();
+        let ranges: usize = splits.iter().map(|split| split.ranges.len().max(1)).sum();
+        let splits = if ranges <= MAX_PACKED_RANGES {
+            DriverList::Small(Arc::new(splits))
+        } else {
+            DriverList::new(splits)
+        };
         let listed = self.0.get_or_init(|| Listed {
             input: input.reading().clone(),
-            split_count: splits.len(),
-            splits: DriverList::new(splits),
+            split_count,
+            splits,
         });
         listed.split_count
     }
@@ -47,7 +57,9 @@ impl Listing {
     /// The machines that hold a partition's split, and the split's size.
     fn hosts_and_size(&self, partition: usize) -> (Vec<String>, u64) {
         match &self.listed().splits {
-            DriverList::Here(splits) => (splits[partition].hosts.clone(), splits[partition].size()),
+            DriverList::Here(splits) | DriverList::Small(splits) => {
+                (splits[partition].hosts.clone(), splits[partition].size())
+            }
             DriverList::Attached(_) => unreachable!("the driver places tasks"),
         }
     }

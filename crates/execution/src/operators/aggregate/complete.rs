@@ -3,17 +3,15 @@
 use std::sync::Arc;
 
 use datafusion_common::Result;
-use fatwood_functions::expr::Expr;
 
 use super::{Source, Spec, groups::Groups};
 use crate::{
     batches::{Batches, concatenated},
-    select::bind_all,
     spill::{HashedSpill, read_pages},
 };
 
 /// Groups that still share a part after so many divisions have keys that hash alike.
-const MAX_DEPTH: u32 = 10;
+pub(super) const MAX_DEPTH: u32 = 10;
 
 /// Aggregates all of `input`. `depth` is how often its rows have been spilled and divided before.
 pub(super) fn over(spec: Arc<Spec>, source: Source, input: Batches, depth: u32) -> Result<Batches> {
@@ -31,7 +29,7 @@ pub(super) fn over(spec: Arc<Spec>, source: Source, input: Batches, depth: u32) 
 
         let spill = match &mut spill {
             Some(spill) => spill,
-            absent => absent.insert(new_spill(&spec, depth)?),
+            absent => absent.insert(spec.new_spill(depth)?),
         };
         move_to(spill, groups)?;
         groups = Groups::new(&spec)?;
@@ -39,11 +37,7 @@ pub(super) fn over(spec: Arc<Spec>, source: Source, input: Batches, depth: u32) 
 
     let Some(mut spill) = spill else {
         let (results, memory) = groups.into_results()?;
-        return Ok(Box::new(results.into_iter().map(move |rows| {
-            // The reservation lives as long as the results do.
-            let _held = &memory;
-            Ok(rows)
-        })));
+        return Ok(memory.held_by(Box::new(results.into_iter().map(Ok))));
     };
     move_to(&mut spill, groups)?;
 
@@ -52,12 +46,6 @@ pub(super) fn over(spec: Arc<Spec>, source: Source, input: Batches, depth: u32) 
         let states = read_pages(pages, &spec.context);
         over(spec.clone(), Source::States, states, depth + 1)
     })))
-}
-
-fn new_spill(spec: &Spec, depth: u32) -> Result<HashedSpill> {
-    let keys: Vec<Expr> = (0..spec.key_types.len()).map(Expr::Column).collect();
-    let keys = bind_all(&keys, &spec.state_schema, spec.context.partition)?;
-    Ok(HashedSpill::new(keys, depth, &spec.context))
 }
 
 fn move_to(spill: &mut HashedSpill, mut groups: Groups) -> Result<()> {

@@ -11,7 +11,7 @@ use datafusion_expr::{EmitTo, GroupsAccumulator};
 
 use super::{Source, Spec, sets};
 use crate::{
-    batches::{BATCH_ROWS, batch},
+    batches::{batch, slices},
     context::Memory,
     keys::{KeyTable, Keys, Scratch},
     operators::arguments::Input,
@@ -71,10 +71,12 @@ impl Groups {
     /// Keeps the groups although they do not fit their share of the memory, or fails.
     pub fn keep_in_memory(&mut self) -> Result<()> {
         let bytes = self.bytes();
-        self.memory.require(bytes, "one group of an aggregate")
+        let sizes = self.accumulators.iter().map(|states| states.size());
+        self.memory
+            .require(bytes, || self.spec.largest_state(sizes))
     }
 
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         let states = self.accumulators.iter().map(|states| states.size());
         self.table.bytes() + states.sum::<usize>()
     }
@@ -128,9 +130,9 @@ impl Groups {
             return Ok((Vec::new(), self.memory));
         }
         let mut columns = self.table.take()?;
-        for (mut accumulator, level) in self.accumulators.into_iter().zip(&self.spec.levels) {
+        for (mut accumulator, call) in self.accumulators.into_iter().zip(&self.spec.calls) {
             let result = self.spec.schema.field(columns.len()).data_type();
-            columns.push(match (level, result) {
+            columns.push(match (call.level, result) {
                 (Level::Lower, DataType::Struct(fields)) => {
                     let states = accumulator.state(EmitTo::All)?;
                     Arc::new(StructArray::try_new(fields.clone(), states, None)?)
@@ -141,12 +143,4 @@ impl Groups {
         let results = batch(&self.spec.schema, columns, count)?;
         Ok((slices(results).collect(), self.memory))
     }
-}
-
-/// Cuts `rows` into batches of the usual size.
-fn slices(rows: RecordBatch) -> impl Iterator<Item = RecordBatch> {
-    let count = rows.num_rows();
-    (0..count)
-        .step_by(BATCH_ROWS)
-        .map(move |start| rows.slice(start, BATCH_ROWS.min(count - start)))
 }

@@ -2,15 +2,19 @@
 //!
 //! An aggregate before a shuffle simply hands on its groups when they fill its memory (`partial`).
 //! Any other spills their states, divided by the hash of their keys, and then merges one part at a
-//! time (`complete`).
+//! time (`complete`). Where the states are the values themselves, even one group can outgrow the memory
+//! (`holistic`).
 
 mod complete;
 mod covariance;
+mod distinct;
 mod first_or_last;
 mod groups;
+mod holistic;
 mod lists;
 mod partial;
 mod sets;
+mod statistics;
 mod total;
 
 use std::sync::Arc;
@@ -23,18 +27,22 @@ use datafusion_common::Result;
 use datafusion_expr::GroupsAccumulator;
 use datafusion_physical_expr::{GroupsAccumulatorAdapter, aggregate::AggregateFunctionExpr};
 use fatwood_functions::{
-    expr::{BoundExpr, evaluate},
+    expr::{BoundExpr, Expr, evaluate},
+    library::Statistic,
     semantics::children,
 };
 
-use self::{covariance::Covariances, first_or_last::FirstOrLast, lists::Lists};
+use self::{
+    covariance::Covariances, distinct::DistinctValues, first_or_last::FirstOrLast, lists::Lists,
+};
 use super::arguments::{Arguments, Input};
 use crate::{
     batches::{Batches, lazy},
     codegen::Segments,
     context::TaskContext,
-    plan::{Aggregate, GroupingSet, Level, Mode, Plan},
+    plan::{Aggregate, AggregateCall, GroupingSet, Level, Mode, Plan},
     select::bind_all,
+    spill::{HashedSpill, Spiller},
 };
 
 /// Runs `aggregate`, which is the operator of `plan`, over `input`.
@@ -53,30 +61,53 @@ pub(crate) fn aggregate(
             arguments: Arguments::new(&aggregate.calls, input_schema, segments, context.partition)?,
         },
     };
-    let spec = Arc::new(Spec::new(aggregate, plan, context)?);
+    let spec = Arc::new(Spec::new(aggregate, &plan.schema, context)?);
     let input =
         Box::new(input.filter(|rows| !rows.as_ref().is_ok_and(|rows| rows.num_rows() == 0)));
 
-    let mode = aggregate.mode;
-    if aggregate.is_total() {
-        Ok(lazy(move || total::over(&spec, &source, mode, input)))
-    } else if mode == Mode::Partial {
-        partial::over(spec, source, input)
+    match aggregate.mode {
+        Mode::Partial => states_of(spec, source, input),
+        Mode::Complete if spec.is_holistic() => {
+            let states = states_of(spec.clone(), source, input)?;
+            Ok(lazy(move || holistic::over(spec, states, 0)))
+        }
+        Mode::Final if spec.is_holistic() => Ok(lazy(move || holistic::over(spec, input, 0))),
+        Mode::Complete | Mode::Final => Ok(lazy(move || results_of(spec, source, input))),
+    }
+}
+
+/// Aggregates `input` into states. One group may have several rows of them.
+fn states_of(spec: Arc<Spec>, source: Source, input: Batches) -> Result<Batches> {
+    if spec.is_total {
+        Ok(total::states_of(spec, source, input))
     } else {
-        Ok(lazy(move || complete::over(spec, source, input, 0)))
+        partial::over(spec, source, input)
+    }
+}
+
+/// Aggregates `input` into results. The state of each group must fit in memory.
+fn results_of(spec: Arc<Spec>, source: Source, input: Batches) -> Result<Batches> {
+    if spec.is_total {
+        total::results_of(&spec, &source, input)
+    } else {
+        complete::over(spec, source, input, 0)
     }
 }
 
 /// What an aggregate computes, in the form that one task needs.
 struct Spec {
+    /// Whether all rows are one group.
+    is_total: bool,
     key_types: Vec<DataType>,
     sets: Vec<GroupingSet>,
+    calls: Vec<AggregateCall>,
+    /// The function of each call, without `DISTINCT`.
     functions: Vec<Arc<AggregateFunctionExpr>>,
-    /// The level of each function's call.
-    levels: Vec<Level>,
-    /// How many columns the state of each function has.
+    /// Where each call's state starts in `state_schema`.
+    state_starts: Vec<usize>,
+    /// How many columns the state of each call has.
     state_widths: Vec<usize>,
-    /// The keys, and the states of the functions.
+    /// The keys, and the states of the calls.
     state_schema: SchemaRef,
     /// The columns of the operator's output.
     schema: SchemaRef,
@@ -95,33 +126,109 @@ enum Source {
 }
 
 impl Spec {
-    fn new(aggregate: &Aggregate, plan: &Plan, context: &TaskContext) -> Result<Self> {
+    fn new(aggregate: &Aggregate, output: &SchemaRef, context: &TaskContext) -> Result<Self> {
         let mut functions = Vec::new();
+        let mut state_starts = Vec::new();
         let mut state_widths = Vec::new();
+        let mut start = aggregate.key_count();
         for call in &aggregate.calls {
-            let function = call.accumulators()?;
-            state_widths.push(function.state_fields()?.len());
-            functions.push(Arc::new(function));
+            let width = call.state_fields()?.len();
+            state_starts.push(start);
+            state_widths.push(width);
+            start += width;
+            functions.push(Arc::new(call.without_distinct().accumulators()?));
         }
-        let key_fields = &plan.schema.fields()[..aggregate.keys.len()];
+        let key_fields = &output.fields()[..aggregate.keys.len()];
         Ok(Self {
+            is_total: aggregate.is_total(),
             key_types: key_fields
                 .iter()
                 .map(|key| key.data_type().clone())
                 .collect(),
             sets: aggregate.sets.clone(),
+            calls: aggregate.calls.clone(),
             functions,
-            levels: aggregate.calls.iter().map(|call| call.level).collect(),
+            state_starts,
             state_widths,
-            state_schema: aggregate.state_schema(&plan.schema)?,
-            schema: plan.schema.clone(),
+            state_schema: aggregate.state_schema(output)?,
+            schema: output.clone(),
             context: context.clone(),
         })
     }
 
-    /// An empty accumulator for each function.
+    fn is_holistic(&self) -> bool {
+        self.calls.iter().any(AggregateCall::is_holistic)
+    }
+
+    /// The bytes at which an aggregate before a shuffle hands on its states, though it could hold more.
+    /// A group's values are one row, which each later step copies whole.
+    fn max_partial_bytes(&self) -> usize {
+        if self.is_holistic() {
+            (self.context.share() / 32).clamp(256 << 10, 256 << 20)
+        } else {
+            usize::MAX
+        }
+    }
+
+    /// An empty accumulator for each call.
     fn new_accumulators(&self) -> Result<Vec<Box<dyn GroupsAccumulator>>> {
-        self.functions.iter().map(new_accumulator).collect()
+        let mut accumulators = Vec::new();
+        for (position, call) in self.calls.iter().enumerate() {
+            accumulators.push(if call.is_distinct {
+                Box::new(DistinctValues::new(self, position)?)
+            } else {
+                self.new_plain_accumulator(position)?
+            });
+        }
+        Ok(accumulators)
+    }
+
+    /// An empty accumulator for the call at `position`, which takes no notice of `DISTINCT`.
+    fn new_plain_accumulator(&self, position: usize) -> Result<Box<dyn GroupsAccumulator>> {
+        let call = &self.calls[position];
+        match call.function.statistic() {
+            Some(statistic) => Ok(Box::new(Lists::for_statistic(
+                statistic,
+                &call.input_types[0],
+            ))),
+            None => new_accumulator(&self.functions[position]),
+        }
+    }
+
+    /// What an error calls the largest of the calls' states, which have these `sizes`.
+    fn largest_state(&self, sizes: impl Iterator<Item = usize>) -> String {
+        match sizes.zip(&self.calls).max_by_key(|(size, _)| *size) {
+            Some((_, call)) => state_name(call),
+            None => "the key of one group".into(),
+        }
+    }
+
+    /// A spill for rows of states, which divides them by their keys. `depth` is how often they have been
+    /// divided before.
+    fn new_spill(&self, depth: u32) -> Result<HashedSpill> {
+        let keys: Vec<Expr> = (0..self.key_types.len()).map(Expr::Column).collect();
+        let keys = bind_all(&keys, &self.state_schema, self.context.partition)?;
+        Ok(HashedSpill::new(keys, depth, self.new_spiller()))
+    }
+
+    fn new_spiller(&self) -> Spiller {
+        let mut statistics = self
+            .calls
+            .iter()
+            .filter_map(|call| call.function.statistic());
+        if statistics.any(|statistic| matches!(statistic, Statistic::Quantiles(_))) {
+            Spiller::uncompressed(&self.context)
+        } else {
+            Spiller::new(&self.context)
+        }
+    }
+}
+
+/// What an error calls one group's state of `call`.
+fn state_name(call: &AggregateCall) -> String {
+    match call.function.name() {
+        "array_agg" => "the array of collect_list, collect_set or listagg for one group".into(),
+        name => format!("the state of {name} for one group"),
     }
 }
 
@@ -129,9 +236,8 @@ impl Spec {
 /// function's own accumulators do.
 fn new_accumulator(function: &Arc<AggregateFunctionExpr>) -> Result<Box<dyn GroupsAccumulator>> {
     let result = function.field().data_type().clone();
-    let is_plain = function.order_bys().is_empty() && !function.is_distinct();
     let ignores_nulls = function.ignore_nulls();
-    if is_plain {
+    if function.order_bys().is_empty() {
         match function.fun().name() {
             "first_value" => return Ok(Box::new(FirstOrLast::first(result, ignores_nulls))),
             "last_value" => return Ok(Box::new(FirstOrLast::last(result, ignores_nulls))),
@@ -172,7 +278,7 @@ impl Source {
 
     /// Whether the input of the function at `position` is states to merge, and not values to add.
     fn gives_states(&self, spec: &Spec, position: usize) -> bool {
-        matches!(self, Self::States) || spec.levels[position] == Level::Upper
+        matches!(self, Self::States) || spec.calls[position].level == Level::Upper
     }
 
     /// What the accumulator of each function takes from `rows`.
@@ -181,7 +287,7 @@ impl Source {
             Self::Rows { arguments, .. } => {
                 let mut inputs = arguments.evaluate(rows)?;
                 for (position, input) in inputs.iter_mut().enumerate() {
-                    if spec.levels[position] == Level::Upper {
+                    if spec.calls[position].level == Level::Upper {
                         input.values = states_in(&input.values[0], &spec.functions[position])?;
                     }
                 }

@@ -21,6 +21,7 @@ const PASSED_ROWS: usize = 1 << 21;
 pub(super) fn over(spec: Arc<Spec>, source: Source, input: Batches) -> Result<Batches> {
     let mut partial = Partial {
         groups: Groups::new(&spec)?,
+        max_bytes: spec.max_partial_bytes(),
         spec,
         source,
         input,
@@ -39,6 +40,7 @@ struct Partial {
     source: Source,
     input: Batches,
     groups: Groups,
+    max_bytes: usize,
     /// Output that has not been handed on yet.
     ready: VecDeque<RecordBatch>,
     /// How often the limit on the number of groups has been doubled.
@@ -81,7 +83,7 @@ impl Partial {
             rows: self.rows,
             groups: self.groups.len(),
         };
-        let fits = self.groups.add(&self.source, rows)?;
+        let fits = self.groups.add(&self.source, rows)? && self.groups.bytes() <= self.max_bytes;
         self.rows += rows.num_rows();
 
         let groups = self.groups.len();

@@ -12,8 +12,8 @@ mod table;
 use std::{iter, iter::Peekable, sync::Arc};
 
 use arrow::{
-    array::RecordBatch,
-    compute::concat_batches,
+    array::{RecordBatch, new_empty_array},
+    compute::concat,
     datatypes::{Field, Schema, SchemaRef},
 };
 use band::Band;
@@ -23,10 +23,11 @@ use probe::Probe;
 pub(crate) use table::Table;
 
 use crate::{
-    batches::{Batches, generated, logical_size, without_slack},
+    batches::{Batches, batch, generated, logical_size, without_slack},
     context::{Memory, TaskContext},
     plan::{Join, JoinKind, Plan, Source},
     select::bind_all,
+    team::Team,
 };
 
 /// What a table's index may take for each row.
@@ -105,18 +106,18 @@ impl HashJoin {
     }
 
     pub fn over(self: Arc<Self>, left: Batches, right: Batches) -> Result<Batches> {
-        let build = self.build(left)?;
+        let build = self.build(left, &Team::alone())?;
         self.finish(build, right)
     }
 
     /// Reads the left side into a table, if it fits.
-    pub fn build(&self, left: Batches) -> Result<Build> {
+    pub fn build(&self, left: Batches, team: &Team) -> Result<Build> {
         let mut left = left.peekable();
         let piece = self.read_piece(&mut left)?;
         if left.peek().is_some() {
             return Ok(Build::TooLarge(piece, left));
         }
-        self.table_of(piece).map(Build::Whole)
+        self.table_of(piece, team).map(Build::Whole)
     }
 
     /// Joins the right side to what [`Self::build`] has made of the left one.
@@ -135,7 +136,8 @@ impl HashJoin {
         let mut count = 0;
         for rows in left {
             let rows = without_slack(&rows?)?;
-            bytes += logical_size(&rows) + INDEX_BYTES_PER_ROW * rows.num_rows();
+            // The rows exist twice while they are put in order, or while their texts are indexed.
+            bytes += 2 * logical_size(&rows) + INDEX_BYTES_PER_ROW * rows.num_rows();
             count += rows.num_rows();
             batches.push(rows);
             if !memory.try_hold_beyond_share(bytes) || count >= MAX_TABLE_ROWS {
@@ -145,9 +147,8 @@ impl HashJoin {
         Ok(Piece { batches, memory })
     }
 
-    fn table_of(&self, piece: Piece) -> Result<Arc<Table>> {
-        let rows = concat_batches(&self.left_schema, &piece.batches)?;
-        drop(piece.batches);
+    fn table_of(&self, piece: Piece, team: &Team) -> Result<Arc<Table>> {
+        let rows = concatenated_by_columns(&self.left_schema, piece.batches, team)?;
         let keys = evaluate(&self.left_keys, &rows)?;
         Table::new(
             rows,
@@ -155,6 +156,7 @@ impl HashJoin {
             self.nulls_match,
             self.band.as_ref(),
             piece.memory,
+            team,
         )
         .map(Arc::new)
     }
@@ -168,6 +170,33 @@ impl HashJoin {
         let mut probe = Probe::new(self, table, right);
         generated(move || probe.next())
     }
+}
+
+/// Makes one batch of `batches`. The pieces of each column are freed as soon as it is whole.
+fn concatenated_by_columns(
+    schema: &SchemaRef,
+    batches: Vec<RecordBatch>,
+    team: &Team,
+) -> Result<RecordBatch> {
+    let mut columns = vec![Vec::new(); schema.fields().len()];
+    let mut count = 0;
+    for rows in batches {
+        let (_, pieces, rows) = rows.into_parts();
+        count += rows;
+        for (column, piece) in columns.iter_mut().zip(pieces) {
+            column.push(piece);
+        }
+    }
+    let columns = columns.into_iter().zip(schema.fields()).collect();
+    let columns = team.map(count, columns, |(pieces, field)| match &pieces[..] {
+        [] => Ok(new_empty_array(field.data_type())),
+        pieces => concat(&Vec::from_iter(pieces.iter().map(AsRef::as_ref))),
+    });
+    batch(
+        schema,
+        columns.into_iter().collect::<Result<_, _>>()?,
+        count,
+    )
 }
 
 impl Filter {

@@ -22,6 +22,7 @@ use crate::{
     batches::{Batches, concatenated, lazy},
     plan::{JoinKind, Source},
     spill::{HashedSpill, Page, Spiller, read_pages},
+    team::Team,
 };
 
 fn row_count(pages: &[Page]) -> usize {
@@ -53,7 +54,7 @@ impl HashJoin {
             let is_skewed = 2 * row_count(&left) > all_rows;
             let right = read_pages(right, &self.context);
             let join = self.clone();
-            match join.build(read_pages(left, &self.context))? {
+            match join.build(read_pages(left, &self.context), &Team::alone())? {
                 Build::Whole(table) => Ok(join.probe(table, right)),
                 Build::TooLarge(first, rest) if is_skewed => join.in_pieces(first, rest, right),
                 Build::TooLarge(first, rest) => join.overflow(first, rest, right, depth + 1),
@@ -63,7 +64,7 @@ impl HashJoin {
 
     /// Spills `side` into parts by the hash of `keys`.
     fn divide(&self, side: Batches, keys: &[BoundExpr], depth: u32) -> Result<Vec<Vec<Page>>> {
-        let mut spill = HashedSpill::new(keys.to_vec(), depth, &self.context);
+        let mut spill = HashedSpill::new(keys.to_vec(), depth, Spiller::new(&self.context));
         for rows in side {
             spill.push(rows?)?;
         }
@@ -121,7 +122,7 @@ impl Rounds {
     fn join_piece(&self, piece: Piece) -> Result<Batches> {
         use JoinKind::*;
 
-        let table = self.join.table_of(piece)?;
+        let table = self.join.table_of(piece, &Team::alone())?;
         if self.join.kind.tracks_right() {
             self.note_partners(table.clone())?;
         }

@@ -15,7 +15,7 @@ use super::{
     table::{Matches, Table},
 };
 use crate::{
-    batches::{BATCH_ROWS, Batches, batch},
+    batches::{BATCH_ROWS, Batches, batch, logical_size, rows_per_batch},
     keys::Keys,
     plan::{JoinKind::*, Source},
 };
@@ -32,6 +32,8 @@ pub(super) struct Probe {
     /// The words of the latest right batch, if the table has words too.
     words: Option<Words>,
     cursor: Cursor,
+    /// How many pairs of the latest right batch make a batch of the output.
+    max_pairs: usize,
     /// Which rows of the table have a partner. Empty unless the kind of join needs to know.
     left_matched: Vec<bool>,
     /// Which rows of the right batch have a partner. Empty unless the kind of join needs to know.
@@ -83,6 +85,7 @@ impl Probe {
             matches: Matches::default(),
             words: None,
             cursor: Cursor::default(),
+            max_pairs: BATCH_ROWS,
             left_matched: vec![false; tracked_rows],
             right_matched: Vec::new(),
             left_checked: 0,
@@ -134,6 +137,12 @@ impl Probe {
         self.right_matched.clear();
         self.right_matched.resize(tracked_rows, false);
         self.cursor = Cursor::default();
+        // A right row is repeated only if a key has several rows in the table.
+        let mut pair_bytes = self.table.row_bytes;
+        if !self.table.is_unique() {
+            pair_bytes += logical_size(right) / right.num_rows().max(1);
+        }
+        self.max_pairs = rows_per_batch(pair_bytes);
         self.right_checked = 0;
         Ok(())
     }
@@ -185,7 +194,8 @@ impl Probe {
     /// a partner. So for such a join the result may lack one side, or both.
     fn next_pairs(&mut self) -> Pairs {
         let Matches { rows, ids, .. } = &mut self.matches;
-        if self.table.is_unique() {
+        let is_one_batch = self.max_pairs == BATCH_ROWS || rows.len() <= self.max_pairs;
+        if self.table.is_unique() && is_one_batch {
             // The number of a key is also the position of its only row.
             return Pairs {
                 lefts: mem::take(ids),
@@ -220,14 +230,16 @@ impl Probe {
 
         let mut lefts = Vec::new();
         let mut rights = Vec::new();
-        while self.cursor.position < rows.len() && lefts.len() < BATCH_ROWS {
+        while self.cursor.position < rows.len() && lefts.len() < self.max_pairs {
             let Cursor { position, paired } = self.cursor;
             let mut partners = self.table.rows_of(ids[position]);
             if let (Some(left), Some(right)) = (&self.table.words, &self.words) {
                 partners = left.narrow(partners, right, rows[position] as usize);
             }
             let start = partners.start + paired;
-            let end = partners.end.min(start + (BATCH_ROWS - lefts.len()) as u32);
+            let end = partners
+                .end
+                .min(start + (self.max_pairs - lefts.len()) as u32);
             lefts.extend(start..end);
             rights.resize(lefts.len(), rows[position]);
             self.cursor = if end == partners.end {

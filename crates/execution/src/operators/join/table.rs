@@ -1,6 +1,6 @@
 //! The build side of a hash join, with the rows of each key next to each other.
 
-use std::ops::Range;
+use std::{ops::Range, sync::atomic::Ordering::Relaxed};
 
 use arrow::{
     array::{Array, ArrayRef, RecordBatch, UInt32Array},
@@ -14,6 +14,7 @@ use crate::{
     batches::{BATCH_ROWS, batch, logical_size},
     context::Memory,
     keys::{ABSENT, Bitmap, KeyTable, Keys, Scratch, integers, is_integer},
+    team::{Team, shared_numbers},
 };
 
 /// The rows of the left side of a join, with an index of their keys.
@@ -25,6 +26,8 @@ pub(crate) struct Table {
     starts: Vec<u32>,
     /// The arranged words of the rows, if the join has a band and some key has several rows.
     pub(super) words: Option<Words>,
+    /// The bytes of an average row.
+    pub(super) row_bytes: usize,
     _memory: Memory,
 }
 
@@ -54,6 +57,7 @@ impl Table {
         nulls_match: bool,
         band: Option<&Band>,
         mut memory: Memory,
+        team: &Team,
     ) -> Result<Self> {
         let nulls = keys.iter().fold(None, |all, key| {
             NullBuffer::union(all.as_ref(), key.logical_nulls().as_ref())
@@ -63,7 +67,7 @@ impl Table {
         let is_one_integer = keys.len() == 1 && is_integer(keys[0].data_type());
         let dense = if is_one_integer && !has_matching_nulls {
             integers(&keys[0], |values| {
-                NumberedKeys::dense(values, nulls.as_ref())
+                NumberedKeys::dense(values, nulls.as_ref(), team)
             })
         } else {
             None
@@ -72,37 +76,28 @@ impl Table {
             index,
             mut ids,
             count,
+            are_distinct,
         } = match dense {
             Some(numbered) => numbered,
-            None => NumberedKeys::hashed(keys, rows.num_rows())?,
+            None => NumberedKeys::hashed(keys, rows.num_rows(), team)?,
         };
 
-        // Rows that nothing can match get a number after that of every key.
-        if !nulls_match && let Some(nulls) = nulls {
-            for row in (!nulls.inner()).set_indices() {
-                ids[row] = count as u32;
+        let (mut order, starts) = if are_distinct && nulls.is_none() {
+            (inverted(&ids, team), Vec::new())
+        } else {
+            // Rows that nothing can match get a number after that of every key.
+            if !nulls_match && let Some(nulls) = nulls {
+                for row in (!nulls.inner()).set_indices() {
+                    ids[row] = count as u32;
+                }
             }
-        }
-
-        // A counting sort. The rows of a key are counted two places on, and placing them moves its
-        // start one back.
-        let mut starts = vec![0_u32; count + 3];
-        for &id in &ids {
-            starts[id as usize + 2] += 1;
-        }
-        let is_unique = starts[2..count + 2].iter().all(|&rows| rows == 1);
-        for id in 1..starts.len() {
-            starts[id] += starts[id - 1];
-        }
-        let mut order = vec![0; ids.len()];
-        for (row, &id) in ids.iter().enumerate() {
-            let next = &mut starts[id as usize + 1];
-            order[*next as usize] = row as u32;
-            *next += 1;
-        }
+            sorted_by_id(&ids, count)
+        };
 
         let mut words = None;
-        if !is_unique && let Some(band) = band {
+        if !starts.is_empty()
+            && let Some(band) = band
+        {
             let runs = starts[..=count]
                 .array_windows()
                 .map(|&[start, end]| start as usize..end as usize);
@@ -112,10 +107,11 @@ impl Table {
         }
         let word_bytes = if words.is_some() { 16 * order.len() } else { 0 };
 
-        let starts = if is_unique { Vec::new() } else { starts };
-        let rows = reordered(rows, order)?;
-        memory.hold(logical_size(&rows) + 4 * starts.len() + word_bytes + index.bytes());
+        let rows = reordered(rows, order, team)?;
+        let bytes = logical_size(&rows);
+        memory.hold(bytes + 4 * starts.len() + word_bytes + index.bytes());
         Ok(Self {
+            row_bytes: bytes / rows.num_rows().max(1),
             rows,
             index,
             starts,
@@ -177,18 +173,52 @@ impl Index {
     }
 }
 
+/// The row that has each id, where each has one.
+fn inverted(ids: &[u32], team: &Team) -> Vec<u32> {
+    let mut order = vec![0; ids.len()];
+    let shared = shared_numbers(&mut order);
+    team.over_ranges(ids.len(), |range| {
+        for row in range {
+            shared[ids[row] as usize].store(row as u32, Relaxed);
+        }
+    });
+    order
+}
+
+/// The rows in the order of their `ids`, which go up to `count`, and the [starts](Table::starts) of the ids.
+fn sorted_by_id(ids: &[u32], count: usize) -> (Vec<u32>, Vec<u32>) {
+    // A counting sort. The rows of a key are counted two places on, and placing them moves its
+    // start one back.
+    let mut starts = vec![0_u32; count + 3];
+    for &id in ids {
+        starts[id as usize + 2] += 1;
+    }
+    let is_unique = starts[2..count + 2].iter().all(|&rows| rows == 1);
+    for id in 1..starts.len() {
+        starts[id] += starts[id - 1];
+    }
+    let mut order = vec![0; ids.len()];
+    for (row, &id) in ids.iter().enumerate() {
+        let next = &mut starts[id as usize + 1];
+        order[*next as usize] = row as u32;
+        *next += 1;
+    }
+    (order, if is_unique { Vec::new() } else { starts })
+}
+
 /// The `rows` at the positions in `order`, which is a permutation.
-fn reordered(rows: RecordBatch, order: Vec<u32>) -> Result<RecordBatch> {
+fn reordered(rows: RecordBatch, order: Vec<u32>, team: &Team) -> Result<RecordBatch> {
     if order.is_sorted() {
         return Ok(rows);
     }
     let (schema, columns, count) = rows.into_parts();
     let order = UInt32Array::from(order);
-    let columns = columns
-        .into_iter()
-        .map(|column| take(&column, &order, None))
-        .collect::<Result<_, _>>()?;
-    batch(&schema, columns, count)
+    let columns = team.map(count, columns, |column| take(&column, &order, None));
+    batch(
+        &schema,
+        columns.into_iter().collect::<Result<_, _>>()?,
+        count,
+    )
 }
 
 /// Fills `positions` with the positions of the flags that are true, without branching on them.
@@ -207,30 +237,51 @@ struct NumberedKeys {
     index: Index,
     /// The number of each row's key.
     ids: Vec<u32>,
-    /// How many distinct keys there are.
+    /// All numbers are less than this.
     count: usize,
+    /// Whether each row has a key of its own.
+    are_distinct: bool,
 }
 
 impl NumberedKeys {
     /// Numbers integers by their rank in a bitmap. `None` if they are too sparse or absent.
-    fn dense(values: &[i64], nulls: Option<&NullBuffer>) -> Option<Self> {
+    fn dense(values: &[i64], nulls: Option<&NullBuffer>, team: &Team) -> Option<Self> {
         let valid = nulls.map(|nulls| Vec::from_iter(nulls.valid_indices().map(|row| values[row])));
-        let set = Bitmap::of(valid.as_deref().unwrap_or(values))?;
+        let set = Bitmap::of(valid.as_deref().unwrap_or(values), team)?;
         let ranks = set.ranks();
-        let ids = values
-            .iter()
-            .map(|&value| set.rank(&ranks, value))
-            .collect();
+        let mut ids = vec![0; values.len()];
+        team.fill(&mut ids, |range, ids| {
+            for (id, &value) in ids.iter_mut().zip(&values[range]) {
+                *id = set.rank(&ranks, value);
+            }
+        });
         let count = set.len();
         Some(Self {
             index: Index::Dense { set, ranks },
+            are_distinct: count == ids.len(),
             ids,
             count,
         })
     }
 
     /// Numbers any keys with a hash table.
-    fn hashed(keys: &[ArrayRef], rows: usize) -> Result<Self> {
+    fn hashed(keys: &[ArrayRef], rows: usize, team: &Team) -> Result<Self> {
+        if team.threads_for(rows) > 1 && !keys.is_empty() {
+            let (table, ids) = KeyTable::of_rows(
+                Keys {
+                    columns: keys,
+                    rows,
+                },
+                team,
+            )?;
+            return Ok(Self {
+                index: Index::Hashed(Box::new(table)),
+                are_distinct: ids.iter().copied().eq(0..rows as u32),
+                ids,
+                count: rows,
+            });
+        }
+
         let types = Vec::from_iter(keys.iter().map(|key| key.data_type().clone()));
         let expected = if keys.is_empty() { 1 } else { rows };
         let mut table = KeyTable::new(&types, expected)?;
@@ -252,6 +303,7 @@ impl NumberedKeys {
             index: Index::Hashed(Box::new(table)),
             ids,
             count,
+            are_distinct: count == rows,
         })
     }
 }

@@ -169,11 +169,7 @@ impl Sorter {
         }
 
         let output = self.sort_held()?.into_batches(BATCH_ROWS);
-        let memory = self.memory;
-        Ok(Box::new(output.inspect(move |_| {
-            // The reservation lives as long as the rows do.
-            let _held = &memory;
-        })))
+        Ok(self.memory.held_by(output))
     }
 }
 

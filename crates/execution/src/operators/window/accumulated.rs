@@ -122,7 +122,7 @@ impl Function for Accumulated {
 
         let bytes = self.state.as_ref().map_or(0, |(state, _)| state.size());
         let memory = self.memory.get_or_insert_with(|| rows.context.memory());
-        memory.require(bytes, "one frame of a window")?;
+        memory.require(bytes, || "one frame of a window".into())?;
 
         let results = ScalarValue::iter_to_array(results)?;
         if results.len() == result_of_row.len() {

@@ -122,7 +122,9 @@ impl<S: Summary> Sliding<S> {
             };
             let memory = self.memory.get_or_insert_with(|| rows.context.memory());
             if cut - frame.start > self.earlier.capacity() {
-                memory.require(frame.len() * size_of::<S>(), "one frame of a window")?;
+                memory.require(frame.len() * size_of::<S>(), || {
+                    "one frame of a window".into()
+                })?;
             }
             self.earlier.clear();
             let mut summary = S::default();

@@ -1,12 +1,12 @@
 //! The columns of some CSV files, matched by name, and the notation that each has in each file.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use arrow_schema::{Field, Schema};
 
 use super::{CsvOptions, Flavor, boundary::DEFAULT_REACH, layout::Layout, names, records::Records};
 use crate::{
-    Depth, DescribeRequest, Description, Result, Source,
+    Depth, DescribeRequest, Description, Result, Seen, Source, Tally,
     cells::{self, Candidates, Cells, Evidence, FileColumn, Notation},
     lines::TextFile,
 };
@@ -25,26 +25,20 @@ pub(super) fn describe(
     options: &CsvOptions,
     request: &DescribeRequest,
 ) -> Result<Description> {
-    let given = request.given.as_deref();
+    let (files, seen) = scan_files(flavor, options, request)?;
     let mut columns = Vec::new();
     let mut paths = Vec::new();
     let mut first_layout = None;
     let mut reach = DEFAULT_REACH;
-    let seen = request.sample(|source, tally| {
-        let file = TextFile::open_to_describe(source, &options.text)?;
-        let layout = Layout::of(flavor, &file, options, given)?;
-        if !layout.names.is_empty() {
-            first_layout.get_or_insert(layout.clone());
+    for mut file in files {
+        if !file.layout.names.is_empty() {
+            first_layout.get_or_insert(file.layout.clone());
         }
-        let records = Records::new(file, layout.clone(), 0..u64::MAX, reach)?;
-        let candidates = scan_candidates(records, &layout, options, given, |rows, bytes| {
-            reach = reach.max(bytes as u64);
-            tally.add(rows, bytes)
-        })?;
-        add_file(&mut columns, paths.len(), &layout, candidates);
-        paths.push(source.info().path.clone());
-        Ok(())
-    })?;
+        reach = reach.max(file.longest_block);
+        settle_decimal_mark(&mut file.candidates, &file.layout);
+        add_file(&mut columns, paths.len(), &file.layout, file.candidates);
+        paths.push(file.path);
+    }
 
     let Some(layout) = first_layout else {
         // The sample had no rows, but other files may have some.
@@ -74,6 +68,71 @@ pub(super) fn describe(
     let mut description = cells::describe(inferred_types, &seen, metadata);
     description.details.splice(..0, layout_details(&layout));
     Ok(description)
+}
+
+/// What the records of one file, or of a range of it, have shown.
+struct Scanned {
+    path: String,
+    layout: Arc<Layout>,
+    /// The candidates for each of the file's columns.
+    candidates: Vec<Candidates>,
+    /// A length that none of the records exceeds.
+    longest_block: u64,
+}
+
+impl Scanned {
+    /// What this range and a `later` one of the same file show together.
+    fn and(mut self, later: Self) -> Self {
+        for (own, other) in self.candidates.iter_mut().zip(&later.candidates) {
+            *own = own.and(other);
+        }
+        self.longest_block = self.longest_block.max(later.longest_block);
+        self
+    }
+}
+
+/// Looks at as much of each file as `request` asks for.
+fn scan_files(
+    flavor: Flavor,
+    options: &CsvOptions,
+    request: &DescribeRequest,
+) -> Result<(Vec<Scanned>, Seen)> {
+    let given = request.given.as_deref();
+    let scan = |source: &Source, range: Range<u64>, tally: &mut Tally| {
+        let file = TextFile::open_to_describe(source, &options.text)?;
+        let layout = Layout::of(flavor, &file, options, given)?;
+        let records = Records::new(file, layout.clone(), range, DEFAULT_REACH)?;
+        let mut longest_block = 0;
+        let candidates = scan_candidates(records, &layout, options, given, |rows, bytes| {
+            longest_block = longest_block.max(bytes as u64);
+            tally.add(rows, bytes)
+        })?;
+        Ok(Scanned {
+            path: source.info().path.clone(),
+            layout,
+            candidates,
+            longest_block,
+        })
+    };
+
+    let cuts = |source: &Source| Ok(TextFile::open(source, &options.text)?.cuts());
+    if let Some((by_file, seen)) = request.in_ranges(cuts, scan) {
+        let joined = |ranges: Vec<Scanned>| ranges.into_iter().reduce(Scanned::and);
+        return Ok((by_file.into_iter().filter_map(joined).collect(), seen));
+    }
+    let mut files = Vec::new();
+    let seen = request.sample(|source, tally| {
+        files.push(scan(source, 0..u64::MAX, tally)?);
+        Ok(())
+    })?;
+    Ok((files, seen))
+}
+
+/// Lets the `columns` of a file with semicolons that show its decimal mark decide for the others.
+fn settle_decimal_mark(columns: &mut [Candidates], layout: &Layout) {
+    if layout.dialect.delimiter == b';' {
+        Candidates::share_decimal_mark(columns);
+    }
 }
 
 /// A column of the table, and what the files so far have shown of it.
@@ -157,9 +216,6 @@ fn scan_candidates(
             break;
         }
     }
-    if layout.dialect.delimiter == b';' {
-        Candidates::share_decimal_mark(&mut columns);
-    }
     Ok(columns)
 }
 
@@ -237,5 +293,7 @@ fn glance(
     let file = TextFile::open_to_describe(source, &options.text)?;
     let first_rows = 0..layout.data_start + GLANCE_BYTES;
     let records = Records::new(file, layout.clone(), first_rows, u64::MAX)?;
-    scan_candidates(records, layout, options, Some(&given), |_, _| true)
+    let mut candidates = scan_candidates(records, layout, options, Some(&given), |_, _| true)?;
+    settle_decimal_mark(&mut candidates, layout);
+    Ok(candidates)
 }

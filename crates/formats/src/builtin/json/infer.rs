@@ -1,16 +1,16 @@
 //! The type of each key: the narrowest that changes none of its values. Mixed kinds become text.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use arrow_schema::{DataType, Field, Fields, Schema};
 use indexmap::IndexMap;
 
 use super::{
     members::{self, for_each_member, items},
-    records::{Record, Records, is_one_per_line},
+    records::{self, Record, Records, is_one_per_line},
 };
 use crate::{
-    Depth, DescribeRequest, Description, Error, Result,
+    Depth, DescribeRequest, Description, Error, Result, Source, Tally,
     cells::numbers::NumberFit,
     lines::{TextFile, TextOptions},
     schema::{BLANK, unique_names},
@@ -29,20 +29,19 @@ pub(super) fn describe(
     max_columns: usize,
     max_nesting: usize,
 ) -> Result<Description> {
-    let mut columns = IndexMap::new();
     // With a given schema, the sample only says which of its columns there are, and no limit
     // applies.
     let is_given = request.given.is_some();
-    let seen = request.sample(|source, tally| {
+    let scan = |columns: &mut Members, source: &Source, range: Range<u64>, tally: &mut Tally| {
         let file = TextFile::open_to_describe(source, options)?;
         let skips_malformed = file.skips(&Error::malformed(""));
-        let mut records = Records::new(&file, 0..u64::MAX, is_one_per_line(&file)?)?;
+        let mut records = Records::new(&file, range, is_one_per_line(&file)?)?;
         while let Some(block) = records.next_block()? {
             for &Record { offset, text } in &block {
                 // A record that will be skipped must leave no mark on the types.
                 let is_skipped = skips_malformed && members::validate(text).is_err();
                 if !is_skipped {
-                    let added = add_members(&mut columns, text, max_nesting, max_columns);
+                    let added = add_members(columns, text, max_nesting, max_columns);
                     if !is_given && let Err(error) = added {
                         file.reject(error, offset, text.as_bytes())?;
                     }
@@ -61,7 +60,36 @@ pub(super) fn describe(
             }
         }
         Ok(())
-    })?;
+    };
+
+    let in_ranges = request.in_ranges(
+        |source| records::cuts(&TextFile::open(source, options)?),
+        |source, range, tally| {
+            let mut columns = Members::new();
+            scan(&mut columns, source, range, tally)?;
+            Ok(columns)
+        },
+    );
+    let merged = in_ranges.and_then(|(by_file, seen)| {
+        let mut columns = Members::new();
+        for more in by_file.into_iter().flatten() {
+            merge_members(&mut columns, more);
+            if columns.len() > max_columns {
+                // Reading the records in order finds the one that has a key too many.
+                return None;
+            }
+        }
+        Some((columns, seen))
+    });
+    let (columns, seen) = match merged {
+        Some(merged) => merged,
+        None => {
+            let mut columns = Members::new();
+            let seen =
+                request.sample(|source, tally| scan(&mut columns, source, 0..u64::MAX, tally))?;
+            (columns, seen)
+        }
+    };
 
     // The sample had no keys, but the rest of the data may have some.
     if columns.is_empty() && !is_given && request.depth == Depth::Sample && !seen.is_everything {
@@ -77,6 +105,9 @@ pub(super) fn describe(
     Ok(description)
 }
 
+/// The shape of each key of some objects, in the order in which the keys came first.
+type Members = IndexMap<String, Shape>;
+
 /// What all the values of one key have been so far.
 #[derive(Default)]
 enum Shape {
@@ -86,13 +117,13 @@ enum Shape {
     Number(NumberFit),
     Text,
     List(Box<Shape>),
-    Object(IndexMap<String, Shape>),
+    Object(Members),
 }
 
 /// Widens the shapes of `members` to hold the values of `object`, which may be nested `max_nesting`
 /// deep. It adds nothing more once there are over `max_keys` members.
 fn add_members(
-    members: &mut IndexMap<String, Shape>,
+    members: &mut Members,
     object: &str,
     max_nesting: usize,
     max_keys: usize,
@@ -112,9 +143,27 @@ fn add_members(
     })
 }
 
+/// Widens `members` to hold those of some `later` objects too.
+fn merge_members(members: &mut Members, later: Members) {
+    let later_keys: Vec<String> = later.keys().cloned().collect();
+    for (key, shape) in later {
+        let is_spelling = |other: &String| other.eq_ignore_ascii_case(&key);
+        let mut known = members.get_index_of(&key);
+        // The later objects have two spellings of a key only if one of them has both.
+        if known.is_none() && later_keys.iter().filter(|other| is_spelling(other)).count() == 1 {
+            known = members.keys().position(is_spelling);
+        }
+        if let Some(index) = known {
+            members[index].merge(shape);
+        } else {
+            members.insert(key, shape);
+        }
+    }
+}
+
 /// The index of the member that `key` names in another case: `Amount` is the member `amount`,
 /// unless `object` has both.
-fn in_another_case(members: &IndexMap<String, Shape>, key: &str, object: &str) -> Option<usize> {
+fn in_another_case(members: &Members, key: &str, object: &str) -> Option<usize> {
     let index = members
         .keys()
         .position(|known| known.eq_ignore_ascii_case(key))?;
@@ -128,7 +177,7 @@ fn in_another_case(members: &IndexMap<String, Shape>, key: &str, object: &str) -
 }
 
 /// A field for each of `members`. `is_top` says that they are the table's columns, and not nested.
-fn fields(members: &IndexMap<String, Shape>, saw_everything: bool, is_top: bool) -> Fields {
+fn fields(members: &Members, saw_everything: bool, is_top: bool) -> Fields {
     let names = unique_names(members.keys().cloned());
     let mut fields = Vec::with_capacity(members.len());
     for ((key, shape), name) in members.iter().zip(names) {
@@ -185,6 +234,33 @@ impl Shape {
             *self = Self::Text;
         }
         Ok(())
+    }
+
+    /// Widens the shape to hold the values of a `later` one too.
+    fn merge(&mut self, later: Self) {
+        let fits = match (&mut *self, later) {
+            (_, Self::Null) | (Self::Boolean, Self::Boolean) => true,
+            (Self::Null, later) => {
+                *self = later;
+                true
+            }
+            (Self::Number(fit), Self::Number(other)) => {
+                *fit = fit.and(other);
+                fit.data_type().is_some()
+            }
+            (Self::List(item), Self::List(other)) => {
+                item.merge(*other);
+                true
+            }
+            (Self::Object(members), Self::Object(other)) => {
+                merge_members(members, other);
+                members.len() <= MAX_NESTED_KEYS
+            }
+            _ => false,
+        };
+        if !fits {
+            *self = Self::Text;
+        }
     }
 
     fn data_type(&self, saw_everything: bool) -> DataType {

@@ -81,12 +81,7 @@ impl<const IS_ARRAY: bool> InputFormat for Json<IS_ARRAY> {
     }
 
     fn cuts(&self, file: &Source) -> Result<Cuts> {
-        let file = TextFile::open(file, &self.text)?;
-        Ok(if records::is_one_per_line(&file)? {
-            file.cuts()
-        } else {
-            Cuts::Nowhere
-        })
+        records::cuts(&TextFile::open(file, &self.text)?)
     }
 
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::members;
 use crate::{
-    Error, Result,
+    Cuts, Error, Result,
     lines::{self, Lines, TextFile, Window},
 };
 
@@ -71,6 +71,15 @@ pub(super) fn is_one_per_line(file: &TextFile) -> Result<bool> {
         .source()
         .memo(|| detect_one_per_line(file).map(IsOnePerLine))?;
     Ok(memo.0)
+}
+
+/// Where `file` can be cut so that no record is cut.
+pub(super) fn cuts(file: &TextFile) -> Result<Cuts> {
+    if is_one_per_line(file)? {
+        Ok(file.cuts())
+    } else {
+        Ok(Cuts::Nowhere)
+    }
 }
 
 fn detect_one_per_line(file: &TextFile) -> Result<bool> {

@@ -2,6 +2,7 @@
 //! file's bytes.
 
 use std::{
+    collections::HashMap,
     io::{self, BufReader, Read},
     sync::Arc,
 };
@@ -11,7 +12,7 @@ use bytes::{Buf, Bytes};
 use parquet::{
     arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions},
     file::{
-        metadata::{PageIndexPolicy, ParquetMetaDataReader, RowGroupMetaData},
+        metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData},
         reader::{ChunkReader, Length},
     },
 };
@@ -40,6 +41,31 @@ pub(super) fn with_page_index(file: &Source) -> Result<ArrowReaderMetadata> {
 
     let memo = file.memo(|| load(file, PageIndexPolicy::Optional).map(WithPageIndex))?;
     Ok(memo.0.clone())
+}
+
+/// A footer that has only these `groups` of the `whole` one, with the statistics of their pages. Each
+/// task so parses its own part of a large page index, and none waits for another.
+pub(super) fn of_groups_with_page_index(
+    file: &Source,
+    whole: &ArrowReaderMetadata,
+    groups: &[usize],
+) -> Result<ArrowReaderMetadata> {
+    let metadata = whole.metadata();
+    let chosen = groups
+        .iter()
+        .map(|&group| metadata.row_group(group).clone());
+    let part = ParquetMetaData::new(metadata.file_metadata().clone(), chosen.collect());
+
+    let stored = Stored {
+        file: file.clone(),
+        fetched: Vec::new(),
+    };
+    let mut reader = ParquetMetaDataReader::new_with_metadata(part)
+        .with_page_index_policy(PageIndexPolicy::Optional);
+    reader.read_page_indexes(&stored).map_err(from_parquet)?;
+    let part = reader.finish().map_err(from_parquet)?;
+    let options = ArrowReaderOptions::new().with_schema(whole.schema().clone());
+    ArrowReaderMetadata::try_new(Arc::new(part), options).map_err(from_parquet)
 }
 
 /// Fetches the end of a file, and parses the footer unless the cache of recent ones has it.
@@ -144,23 +170,25 @@ pub(super) fn describe(request: &DescribeRequest) -> Result<Description> {
         .fold(0, u64::saturating_add);
     let mut description = Description::new(schema.clone());
     description.rows = Some(rows);
+    let mut stated: HashMap<&str, Vec<Bounds>> = HashMap::new();
+    for footer in &footers {
+        for (column, bounds) in prune::bounds_of_all_columns(footer) {
+            stated.entry(column).or_default().extend(bounds);
+        }
+    }
     description.bounds = schema
         .fields()
         .iter()
-        .map(|field| column_bounds(&footers, field))
+        .map(|field| column_bounds(stated.remove(&**field.name()).unwrap_or_default(), field))
         .collect();
     Ok(description)
 }
 
-/// The least and the greatest value that any row group states for a column.
-fn column_bounds(footers: &[Arc<ArrowReaderMetadata>], field: &Field) -> Bounds {
+/// The least and the greatest value that any of the row `groups` states for a column.
+fn column_bounds(groups: Vec<Bounds>, field: &Field) -> Bounds {
     if intervals::is_interval(field.data_type()) {
         return Bounds::default();
     }
-    let groups: Vec<Bounds> = footers
-        .iter()
-        .flat_map(|footer| prune::row_group_bounds(footer, field.name()))
-        .collect();
     let min = groups
         .iter()
         .filter_map(|group| group.min.clone())

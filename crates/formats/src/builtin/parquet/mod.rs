@@ -23,6 +23,7 @@ mod types;
 mod write;
 
 use parquet::errors::ParquetError;
+pub use recent::forget_footers;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use splice::ParquetSplice;

@@ -1,7 +1,7 @@
 //! Skipping the row groups and pages whose statistics rule out a predicate.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     ops::Range,
 };
 
@@ -115,16 +115,41 @@ impl<'a> Pruner<'a> {
 }
 
 /// A column's bounds in each row group. Empty if the file has no usable statistics.
-pub(super) fn row_group_bounds(footer: &ArrowReaderMetadata, column: &str) -> Vec<Bounds> {
-    let find = || -> Result<_> {
-        let statistics = statistics(footer, column)?;
-        let groups = footer.metadata().row_groups();
-        let nulls = statistics.row_group_null_counts(groups)?;
-        let mins = statistics.row_group_mins(groups)?;
-        let maxes = statistics.row_group_maxes(groups)?;
-        Ok(bounds(footer, mins, maxes, &nulls))
-    };
-    find().unwrap_or_default()
+fn row_group_bounds(footer: &ArrowReaderMetadata, column: &str) -> Vec<Bounds> {
+    statistics(footer, column)
+        .and_then(|statistics| stated_bounds(footer, &statistics))
+        .unwrap_or_default()
+}
+
+/// The name and the [`row_group_bounds`] of each column that is not nested. No column is searched for,
+/// since a table may have thousands.
+pub(super) fn bounds_of_all_columns(footer: &ArrowReaderMetadata) -> Vec<(&str, Vec<Bounds>)> {
+    let leaves = footer.parquet_schema();
+    let mut columns = Vec::new();
+    let mut names = HashSet::new();
+    for leaf in 0..leaves.num_columns() {
+        let field = footer.schema().field(leaves.get_column_root_idx(leaf));
+        // Of columns with one name, the first has it in the table.
+        if !names.insert(field.name()) || field.data_type().is_nested() {
+            continue;
+        }
+        let bounds = StatisticsConverter::from_column_index(leaf, field, leaves)
+            .and_then(|statistics| stated_bounds(footer, &configured(statistics, footer)));
+        columns.push((&**field.name(), bounds.unwrap_or_default()));
+    }
+    columns
+}
+
+/// The bounds that `statistics` finds for each row group.
+fn stated_bounds(
+    footer: &ArrowReaderMetadata,
+    statistics: &StatisticsConverter,
+) -> Result<Vec<Bounds>> {
+    let groups = footer.metadata().row_groups();
+    let nulls = statistics.row_group_null_counts(groups)?;
+    let mins = statistics.row_group_mins(groups)?;
+    let maxes = statistics.row_group_maxes(groups)?;
+    Ok(bounds(footer, mins, maxes, &nulls))
 }
 
 /// A column's bounds in each page of a row group. `None` if the page index does not tell them.
@@ -172,15 +197,23 @@ pub(super) fn statistics<'a>(
             "several columns are named {column}"
         )));
     }
+    let converter = StatisticsConverter::try_new(column, footer.schema(), footer.parquet_schema())?;
+    Ok(configured(converter, footer))
+}
+
+/// `converter`, set to trust only what `footer` states.
+fn configured<'a>(
+    converter: StatisticsConverter<'a>,
+    footer: &ArrowReaderMetadata,
+) -> StatisticsConverter<'a> {
     let orders = footer
         .metadata()
         .file_metadata()
         .column_orders()
         .map(Vec::as_slice);
-    let converter = StatisticsConverter::try_new(column, footer.schema(), footer.parquet_schema())?;
-    Ok(converter
+    converter
         .with_missing_null_counts_as_zero(false)
-        .with_column_orders(orders))
+        .with_column_orders(orders)
 }
 
 /// The bounds that arrays of statistics state, with dates and times rebased as the values are.

@@ -47,7 +47,14 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     let pruner = Pruner::new(&footer, request);
     if let Some(pruner) = &pruner {
         pruner.retain_row_groups(&footer, &mut groups);
-        if !groups.is_empty() {
+        if groups.is_empty() {
+            return Ok(Box::new(iter::empty()));
+        }
+        // In a store, a part of the page index would take one more request for each split.
+        if groups.len() < footer.metadata().num_row_groups() && !file.is_remote() {
+            footer = footer::of_groups_with_page_index(file, &footer, &groups)?;
+            groups = (0..groups.len()).collect();
+        } else {
             footer = footer::with_page_index(file)?;
         }
     }
@@ -87,7 +94,7 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
         Some(Arc::new(table_schema.project(&needed)?))
     };
 
-    let filters = usable_filters(request, &arrangement, &footer);
+    let filters = usable_filters(request, &arrangement, &footer, calendar.is_some());
     let mut reader = GroupReader {
         file: file.clone(),
         footer,
@@ -133,8 +140,8 @@ fn usable_filters(
     request: &ReadRequest,
     arrangement: &Arrangement,
     footer: &ArrowReaderMetadata,
+    is_rebased: bool,
 ) -> Vec<RowFilter> {
-    let is_rebased = types::legacy_calendar(footer).is_some();
     let position_if_unconverted = |column: usize| {
         let wanted = request.schema.field(column).data_type();
         if is_rebased && wanted.is_temporal() {
@@ -406,7 +413,14 @@ impl GroupReader {
     /// How many rows of a row group go into one batch.
     fn batch_rows(&self, group: usize) -> usize {
         let metadata = self.footer.metadata().row_group(group);
-        let row_bytes = (metadata.total_byte_size() / metadata.num_rows().max(1)).max(1) as usize;
+        let mut row_bytes = 1_usize;
+        for (leaf, chunk) in metadata.columns().iter().enumerate() {
+            if self.projection.leaf_included(leaf) {
+                // A value that is stored in a few bits takes a word once it is decoded.
+                let stored = chunk.uncompressed_size() / metadata.num_rows().max(1);
+                row_bytes = row_bytes.saturating_add(stored.max(8) as usize);
+            }
+        }
         (BATCH_BYTES / row_bytes)
             .min(self.limit.unwrap_or(usize::MAX))
             .clamp(1, BATCH_ROWS)

@@ -1,6 +1,9 @@
 //! The footers that this process has read lately, so that the next query need not parse them again.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::{LazyLock, Mutex, PoisonError},
+};
 
 use bytes::Bytes;
 use indexmap::IndexMap;
@@ -11,6 +14,9 @@ use crate::{FileInfo, Result};
 const MAX_BYTES: usize = 64 << 20;
 
 static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
+/// A thread holds one of these, chosen by the key's hash, while it loads a footer. The other tasks that
+/// read the same file then wait for it, and do not all parse it too.
+static LOADING: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
 
 /// What a footer is cached under.
 #[derive(PartialEq, Eq, Hash)]
@@ -40,6 +46,10 @@ pub(super) fn or_load(
     key: Key,
     load: impl FnOnce() -> Result<ArrowReaderMetadata>,
 ) -> Result<ArrowReaderMetadata> {
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&key.file);
+    let loading = &LOADING[hash as usize % LOADING.len()];
+    let _turn = loading.lock().unwrap_or_else(PoisonError::into_inner);
+
     let lock_cache = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(entry) = lock_cache().entries.get(&key) {
         return Ok(entry.footer.clone());
@@ -52,6 +62,11 @@ pub(super) fn or_load(
     };
     lock_cache().insert(key, entry);
     Ok(footer)
+}
+
+/// Empties the cache, so that it hides no leak from a check of the memory in use.
+pub fn forget_footers() {
+    *CACHE.lock().unwrap_or_else(PoisonError::into_inner) = Cache::default();
 }
 
 impl Cache {

@@ -36,6 +36,15 @@ pub(super) fn repaired(footer: ParquetMetaData) -> Result<ParquetMetaData> {
     if !is_from_arrow {
         root = with_plain_intervals(&root)?;
     }
+    // The library would copy all the row groups to change one.
+    let mut chunks = footer.row_groups().iter().flat_map(|group| group.columns());
+    if rows == file_metadata.num_rows()
+        && *root == *file_metadata.schema()
+        && !chunks.any(|chunk| has_signed_byte_bounds(chunk) || has_false_dictionary(chunk))
+    {
+        return Ok(footer);
+    }
+
     let file_metadata = FileMetaData::new(
         file_metadata.version(),
         rows,
@@ -61,11 +70,7 @@ fn repair_chunk(chunk: &mut ColumnChunkMetaData) -> Result<()> {
     if has_signed_byte_bounds(chunk) {
         *chunk = chunk.clone().into_builder().clear_statistics().build()?;
     }
-    // Some writers say 0 where there is no dictionary.
-    if chunk
-        .dictionary_page_offset()
-        .is_some_and(|offset| offset < FIRST_PAGE)
-    {
+    if has_false_dictionary(chunk) {
         *chunk = chunk
             .clone()
             .into_builder()
@@ -73,6 +78,13 @@ fn repair_chunk(chunk: &mut ColumnChunkMetaData) -> Result<()> {
             .build()?;
     }
     Ok(())
+}
+
+/// Some writers give the offset 0 where there is no dictionary.
+fn has_false_dictionary(chunk: &ColumnChunkMetaData) -> bool {
+    chunk
+        .dictionary_page_offset()
+        .is_some_and(|offset| offset < FIRST_PAGE)
 }
 
 /// Whether a chunk's bounds are in the wrong order for its type. The deprecated `min` and `max`

@@ -12,7 +12,10 @@ use parquet::{
     },
     basic::Compression,
     errors::ParquetError,
-    file::{metadata::KeyValue, properties::WriterProperties},
+    file::{
+        metadata::KeyValue,
+        properties::{EnabledStatistics, WriterProperties},
+    },
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -57,6 +60,12 @@ enum Unit {
 
 /// A row group stays in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 32 << 20;
+/// The footer stays in memory too, with an entry for each leaf of each row group. So the row groups of a
+/// very wide table are larger, and have this much for each leaf.
+const MIN_CHUNK_BYTES: usize = 12 << 10;
+/// With more leaves than this, a file has no dictionaries and no statistics of pages. Each dictionary
+/// would take more memory than the values of its chunk.
+const MAX_LEAVES_WITH_DICTIONARIES: usize = 1000;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 /// A larger dictionary leaves the processor's cache, and saves little.
 const DICTIONARY_BYTES: usize = 256 << 10;
@@ -73,6 +82,8 @@ struct ParquetWriter<'a> {
     /// The writers of the leaves of the row group in progress. It is empty between row groups.
     leaves: Vec<ArrowColumnWriter>,
     rows_in_group: usize,
+    /// The memory of the `leaves` at which the row group in progress is full.
+    max_bytes: usize,
 }
 
 impl OutputFormat for ParquetOutput {
@@ -92,16 +103,22 @@ impl OutputFormat for ParquetOutput {
         let stored = with_leaves(&storable, &intervals::stored_type);
 
         let metadata = footer_metadata(&schema, &storable, &stored)?;
-        let properties = WriterProperties::builder()
-            .set_compression(compression)
-            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
-            .set_key_value_metadata(Some(metadata).filter(|metadata| !metadata.is_empty()))
-            .build();
-
         let leaves = ArrowSchemaConverter::new()
             .convert(&stored)
             .map_err(unwritable)?;
-        let file = FileWriter::new(sink, leaves.root_schema_ptr(), Arc::new(properties))
+        let mut properties = WriterProperties::builder()
+            .set_compression(compression)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .set_key_value_metadata(Some(metadata).filter(|metadata| !metadata.is_empty()));
+        if leaves.num_columns() > MAX_LEAVES_WITH_DICTIONARIES {
+            // A page is compressed as soon as it is full, so small ones let a row group hold more rows.
+            properties = properties
+                .set_dictionary_enabled(false)
+                .set_statistics_enabled(EnabledStatistics::Chunk)
+                .set_data_page_size_limit(MIN_CHUNK_BYTES / 4);
+        }
+
+        let file = FileWriter::new(sink, leaves.root_schema_ptr(), Arc::new(properties.build()))
             .map_err(unwritable)?;
         let pages = Arc::new(PageCatcher::default());
         let factory =
@@ -115,6 +132,7 @@ impl OutputFormat for ParquetOutput {
             pages,
             leaves: Vec::new(),
             rows_in_group: 0,
+            max_bytes: 0,
         }))
     }
 }
@@ -195,6 +213,9 @@ impl ParquetWriter<'_> {
             if self.rows_in_group == 0 {
                 let group = self.file.inner.flushed_row_groups().len();
                 self.leaves = self.factory.create_column_writers(group)?;
+                // Writers take some memory before they have any value.
+                let for_values = ROW_GROUP_BYTES.max(self.leaves.len() * MIN_CHUNK_BYTES);
+                self.max_bytes = self.bytes() + for_values;
             }
 
             let rows = batch.num_rows().min(ROW_GROUP_ROWS - self.rows_in_group);
@@ -208,12 +229,16 @@ impl ParquetWriter<'_> {
             self.rows_in_group += rows;
             batch = batch.slice(rows, batch.num_rows() - rows);
 
-            let bytes: usize = self.leaves.iter().map(ArrowColumnWriter::memory_size).sum();
-            if self.rows_in_group == ROW_GROUP_ROWS || bytes > ROW_GROUP_BYTES {
+            if self.rows_in_group == ROW_GROUP_ROWS || self.bytes() > self.max_bytes {
                 self.end_row_group()?;
             }
         }
         Ok(())
+    }
+
+    /// The memory that the row group in progress takes.
+    fn bytes(&self) -> usize {
+        self.leaves.iter().map(ArrowColumnWriter::memory_size).sum()
     }
 
     /// Copies the row group in progress to the file, if it has rows.

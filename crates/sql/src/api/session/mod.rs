@@ -74,6 +74,7 @@ impl Session {
     /// | `double_quotes` | `names`, or `text` as in Spark |
     /// | `partitions` | `auto`, or the number of reduce tasks after each shuffle |
     /// | `partition_overwrite_mode` | `static`, or `dynamic`, with which an overwrite replaces only the partitions that get rows |
+    /// | `recursion_rows` | `100000000`, the most rows that a recursive query may give, or `-1` for no limit |
     /// | `join_strategy` | `auto`, or `broadcast`, `shuffle_hash` or `merge` for every join that allows it |
     /// | `codegen` | `on`, `off`, or `always`, which compiles expressions even where that is slower |
     /// | An adaptive rule of `docs/sql.md` | `on` or `off` |

@@ -11,7 +11,7 @@ use fatwood_execution::plan::{Aggregate, AggregateCall, GroupingSet, Level, Mode
 use fatwood_functions::{expr::Literal, library::AggregateFunction};
 
 use super::{
-    Lowerer, Order, Scope, distinct_aggregate::without_distinct, named,
+    Lowerer, Order, Scope, distinct_aggregate::without_distinct, expanding::with_expansions, named,
     simpler_aggregate::aggregated, usage::with_extremes_only,
 };
 use crate::planner::node::Node;
@@ -46,13 +46,23 @@ impl Lowerer {
             calls.push(call);
         }
 
-        let lowered = Aggregate {
+        let mut lowered = Aggregate {
             mode: Mode::Complete,
             keys,
             sets,
             calls,
         };
         let input = with_extremes_only(input, &lowered);
+        // The arguments of a call with a filter must not be computed for other rows.
+        let unfiltered = lowered
+            .calls
+            .iter_mut()
+            .filter(|call| call.filter.is_none());
+        let exprs = lowered
+            .keys
+            .iter_mut()
+            .chain(unfiltered.flat_map(AggregateCall::exprs_mut));
+        let input = with_expansions(input, exprs);
         let (input, lowered) = without_distinct(input, lowered)?;
         aggregated(input, lowered, named(&aggregate.schema, types))
     }

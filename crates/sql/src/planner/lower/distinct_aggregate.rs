@@ -1,5 +1,5 @@
 //! Computes aggregates of one value's distinct values by grouping twice. The values are then spread over
-//! tasks and can spill, where a set for each group would have to meet in one task's memory.
+//! tasks, where the sets of a large group would have to meet in one.
 //!
 //! The first aggregate has the value as one more key. It also starts any calls without `DISTINCT`, and
 //! the second merges their states.
@@ -57,15 +57,13 @@ pub(super) fn without_distinct(input: Node, aggregate: Aggregate) -> Result<(Nod
 /// The only argument of all calls with `DISTINCT`, if every call can be computed in two levels.
 fn shared_value(aggregate: &Aggregate) -> Option<&Expr> {
     let first = aggregate.calls.iter().find(|call| call.is_distinct)?;
-    let ([value], [data_type]) = (&first.arguments[..], &first.input_types[..]) else {
+    let [value] = &first.arguments[..] else {
         return None;
     };
     let suits = |call: &AggregateCall| {
         let takes_value = call.arguments == first.arguments && call.filter.is_none();
         call.can_be_split() || (call.is_distinct && takes_value && call.order.is_empty())
     };
-    // Which zeros and NaNs are distinct is left to the function.
-    let is_exact = !data_type.is_floating() && !data_type.is_nested();
     let is_shared = aggregate.calls.iter().all(suits) && !value.is_volatile();
-    (aggregate.sets.is_empty() && is_exact && is_shared).then_some(value)
+    (aggregate.sets.is_empty() && is_shared).then_some(value)
 }

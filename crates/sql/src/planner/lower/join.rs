@@ -8,7 +8,11 @@ use datafusion_expr as logical;
 use fatwood_execution::plan::{Join, JoinKind, Operator, Source};
 use fatwood_functions::expr::{Expr, Operation};
 
-use super::{Lowerer, Order, Scope, named, not_in, read, types_of};
+use super::{
+    Lowerer, Order, Scope,
+    expanding::{with_expansions, without},
+    named, not_in, read, types_of,
+};
 use crate::planner::node::{Kind, Node};
 
 /// What a pair of rows must meet. Each field is that of a [`Join`].
@@ -22,17 +26,44 @@ pub(super) struct Condition {
 impl Lowerer {
     pub(super) fn join(&mut self, join: &logical::Join) -> Result<Node> {
         let left = self.node(&join.left, Order::Any)?;
-        if join.null_aware {
-            // Several joins read the subquery of a `NOT IN`.
-            let right = read(&self.subplan(&join.right, Order::Any)?);
-            let condition = self.condition(join, &left, &right)?;
-            let value_count = join.null_aware_value_keys.max(1);
-            return not_in::lower(kind(join.join_type), left, right, condition, value_count);
+        let earlier_uses = self.work_table_uses.len();
+        let right = self.node(&join.right, Order::Any)?;
+        let mut condition = self.condition(join, &left, &right)?;
+
+        let widths = [left.width(), right.width()];
+        let left = with_expansions(left, &mut condition.keys[0]);
+        let right = with_expansions(right, &mut condition.keys[1]);
+        let added = left.width() - widths[0];
+        if added > 0 {
+            let moved = |column| {
+                if column < widths[0] {
+                    column
+                } else {
+                    column + added
+                }
+            };
+            condition.filter = condition.filter.map(|filter| filter.renumbered(moved));
         }
 
-        let right = self.node(&join.right, Order::Any)?;
-        let condition = self.condition(join, &left, &right)?;
-        Ok(joined(kind(join.join_type), left, right, condition))
+        if join.null_aware {
+            // Several joins read the subquery of a `NOT IN`.
+            let right = read(&self.add_subplan(right, earlier_uses));
+            let value_count = join.null_aware_value_keys.max(1);
+            let node = not_in::lower(kind(join.join_type), left, right, condition, value_count)?;
+            return without(node, |column| {
+                (widths[0]..widths[0] + added).contains(&column)
+            });
+        }
+
+        let node = joined(kind(join.join_type), left, right, condition);
+        let Kind::Operator(Operator::Join(lowered)) = &node.kind else {
+            unreachable!("it is a join")
+        };
+        without(node.clone(), |column| match lowered.columns[column] {
+            Source::Left(column) => column >= widths[0],
+            Source::Right(column) => column >= widths[1],
+            Source::Mark => false,
+        })
     }
 
     fn condition(&mut self, join: &logical::Join, left: &Node, right: &Node) -> Result<Condition> {

@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod distinct_aggregate;
+mod expanding;
 mod join;
 mod not_in;
 mod select;
@@ -25,6 +26,7 @@ use datafusion_expr::{
 use fatwood_execution::plan::{Operator, SortKey};
 use fatwood_functions::expr::{Expr, Lowering};
 
+use self::expanding::{with_expansions, without};
 use super::node::{Kind, Node, PhysicalPlan, Subplan};
 use crate::logical::Step;
 
@@ -156,8 +158,10 @@ impl Lowerer {
         if order == Order::Any && sort.fetch.is_none() {
             return Ok(input);
         }
-        let keys = self.sort_keys(&sort.expr, &Scope::of(&sort.input, &input))?;
-        Ok(sorted(input, keys, sort.fetch))
+        let mut keys = self.sort_keys(&sort.expr, &Scope::of(&sort.input, &input))?;
+        let width = input.width();
+        let input = with_expansions(input, keys.iter_mut().map(|key| &mut key.value));
+        without(sorted(input, keys, sort.fetch), |column| column >= width)
     }
 
     fn limit(&mut self, limit: &logical::Limit) -> Result<Node> {

@@ -1,13 +1,13 @@
 //! Leaves to a projection above an aggregate what follows from the aggregate's other results.
 
-use std::sync::Arc;
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::Result;
 use fatwood_execution::plan::{Aggregate, AggregateCall, Level, Operator};
 use fatwood_functions::{
     expr::{Expr, Operation},
-    library::AggregateFunction,
+    library::{AggregateFunction, Quantiles, Statistic},
     semantics::{Arithmetic, sum},
 };
 
@@ -25,7 +25,10 @@ pub(super) fn aggregated(input: Node, aggregate: Aggregate, schema: SchemaRef) -
         .map(|key| is_dependent(key, &aggregate, &input.schema))
         .collect();
     let shifted = shifted_sums(&aggregate.calls);
-    let is_simple = !dependent_keys.contains(&true) && shifted.iter().all(Option::is_none);
+    let mut quantiles = shared_quantiles(&aggregate.calls);
+    let is_simple = !dependent_keys.contains(&true)
+        && shifted.iter().all(Option::is_none)
+        && quantiles.is_empty();
     if is_simple || !aggregate.sets.is_empty() {
         return Ok(Kind::Operator(Operator::Aggregate(aggregate)).over(vec![input], schema));
     }
@@ -55,9 +58,13 @@ pub(super) fn aggregated(input: Node, aggregate: Aggregate, schema: SchemaRef) -
             Expr::Column(position_of(key))
         });
     }
-    for (call, shifted) in aggregate.calls.iter().zip(shifted) {
+    for (position, (call, shifted)) in aggregate.calls.iter().zip(shifted).enumerate() {
         values.push(match shifted {
             Some(shifted) => shifted.derived_from(&mut simpler, &input.schema)?,
+            None if let Some((all, items)) = quantiles.remove(&position) => {
+                let own = Quantiles::kernel_keeping(items, call.result_type()?);
+                Expr::call(own, vec![result_of(all, &mut simpler)])
+            }
             None => result_of(call.clone(), &mut simpler),
         });
     }
@@ -101,6 +108,46 @@ fn result_of(call: AggregateCall, aggregate: &mut Aggregate) -> Expr {
         aggregate.calls.push(call);
     }
     Expr::Column(aggregate.keys.len() + position)
+}
+
+/// For the position of each call that wants quantiles of the same values as another: one call that gives them
+/// all, and which items of its result are the call's own.
+fn shared_quantiles(calls: &[AggregateCall]) -> HashMap<usize, (AggregateCall, Range<usize>)> {
+    let mut by_values: HashMap<_, Vec<(usize, &Quantiles)>> = HashMap::new();
+    for (position, call) in calls.iter().enumerate() {
+        if let Some(Statistic::Quantiles(quantiles)) = call.function.statistic()
+            && !call.inputs().chain(&call.filter).any(Expr::is_volatile)
+        {
+            let values = (
+                &call.arguments,
+                &call.filter,
+                call.is_distinct,
+                quantiles.interpolates,
+            );
+            by_values
+                .entry(values)
+                .or_default()
+                .push((position, quantiles));
+        }
+    }
+
+    let mut shared = HashMap::new();
+    for peers in by_values.into_values().filter(|peers| peers.len() > 1) {
+        let (first, quantiles) = peers[0];
+        let mut all = Quantiles::new(quantiles.interpolates, &[]);
+        let items: Vec<_> = peers
+            .iter()
+            .map(|(_, quantiles)| all.extend(quantiles))
+            .collect();
+        let call = AggregateCall {
+            function: Statistic::Quantiles(all).into(),
+            ..calls[first].clone()
+        };
+        for ((position, _), items) in peers.into_iter().zip(items) {
+            shared.insert(position, (call.clone(), items));
+        }
+    }
+    shared
 }
 
 /// A call of `sum(value + constant)` on integers.

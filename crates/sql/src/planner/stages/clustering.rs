@@ -1,6 +1,10 @@
 //! Which rows are sure to be in the same partition, and how that passes through each operator.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+    sync::Arc,
+};
 
 use datafusion_common::ScalarValue;
 use fatwood_execution::plan::{Join, JoinKind, Operator, Source};
@@ -31,6 +35,7 @@ impl Clustering {
 
     /// Whether rows that agree on all of `keys` are in one partition.
     pub fn covers(&self, keys: &[Expr]) -> bool {
+        let keys: HashSet<&Expr> = keys.iter().collect();
         let is_among_keys = |forms: &Vec<Expr>| forms.iter().any(|form| keys.contains(form));
         self.keys.iter().all(is_among_keys)
     }
@@ -90,21 +95,26 @@ impl Clustering {
             Left | LeftSemi | LeftAnti | LeftMark => left?.projected(&of_left),
             Right | RightSemi | RightAnti | RightMark => right?.projected(&of_right),
             Full => None,
-            Inner => right?.rewritten(|form| {
-                let mut forms = forms_among(form, &of_right);
-                for (left_key, right_key) in join.key_pairs() {
-                    if right_key == form {
-                        forms.extend(forms_among(left_key, &of_left));
+            Inner => {
+                let right = right?;
+                let [of_left, of_right] = [&of_left, &of_right].map(|side| Projected::to(side));
+                right.rewritten(|form| {
+                    let mut forms = of_right.forms_of(form);
+                    for (left_key, right_key) in join.key_pairs() {
+                        if right_key == form {
+                            forms.extend(of_left.forms_of(left_key));
+                        }
                     }
-                }
-                forms
-            }),
+                    forms
+                })
+            }
         }
     }
 
     /// What holds of the output of a projection to `values`.
     fn projected(&self, values: &[Expr]) -> Option<Self> {
-        self.rewritten(|form| forms_among(form, values))
+        let projected = Projected::to(values);
+        self.rewritten(|form| projected.forms_of(form))
     }
 
     /// Replaces each form of each key by those that `new_forms` gives. `None` if a key has none left.
@@ -129,24 +139,33 @@ impl Clustering {
     }
 }
 
-/// The expressions that have the value of `key`, once its input has been projected to `values`.
-fn forms_among(key: &Expr, values: &[Expr]) -> Vec<Expr> {
-    // A constant tells no rows apart, and a draw has another value each time.
-    let used = key.columns();
-    if used.is_empty() || key.is_volatile() {
-        return Vec::new();
+/// The values of a projection, with the positions at which each stands.
+struct Projected<'a>(HashMap<&'a Expr, Vec<usize>>);
+
+impl<'a> Projected<'a> {
+    fn to(values: &'a [Expr]) -> Self {
+        let mut positions: HashMap<&Expr, Vec<usize>> = HashMap::new();
+        for (position, value) in values.iter().enumerate() {
+            positions.entry(value).or_default().push(position);
+        }
+        Self(positions)
     }
 
-    let positions = (0..values.len()).filter(|&position| values[position] == *key);
-    let mut forms: Vec<Expr> = positions.map(Expr::Column).collect();
+    /// The expressions over the projection's output that have the value of `key`.
+    fn forms_of(&self, key: &Expr) -> Vec<Expr> {
+        // A constant tells no rows apart, and a draw has another value each time.
+        let used = key.columns();
+        if used.is_empty() || key.is_volatile() {
+            return Vec::new();
+        }
 
-    let position_of = |column| {
-        values
-            .iter()
-            .position(|value| *value == Expr::Column(column))
-    };
-    if used.iter().all(|&column| position_of(column).is_some()) {
-        forms.push(key.renumbered(|column| position_of(column).expect("it is kept")));
+        let positions = self.0.get(key).into_iter().flatten();
+        let mut forms: Vec<Expr> = positions.copied().map(Expr::Column).collect();
+
+        let position_of = |column| Some(self.0.get(&Expr::Column(column))?[0]);
+        if used.iter().all(|&column| position_of(column).is_some()) {
+            forms.push(key.renumbered(|column| position_of(column).expect("it is kept")));
+        }
+        forms
     }
-    forms
 }

@@ -1,4 +1,4 @@
-//! Groups one side of a join before the join, where many of its rows share their keys.
+//! Eager aggregation: groups one side of a join before the join, where many of its rows share their keys.
 //!
 //! In `SELECT name, sum(amount) FROM sales JOIN shops USING (shop) GROUP BY name`, the sales are first
 //! added up for each shop. The join then carries one state for each shop, and the aggregate above it merges
@@ -27,7 +27,7 @@ const MIN_ROWS_PER_GROUP: f64 = 6.0;
 /// So many groups fit the processor's cache, and so cost less for each row than the join would.
 const CACHED_GROUPS: f64 = 32_768.0;
 
-/// The most digits of a decimal of which any number of rows can be added up without an overflow.
+/// The most digits of a decimal of which ten billion rows can be added up without an overflow.
 const SAFELY_SUMMED_DIGITS: u8 = 28;
 
 /// An aggregate directly over a join whose right side has all the values that it aggregates.

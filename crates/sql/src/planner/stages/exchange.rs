@@ -80,29 +80,24 @@ impl Compiler<'_> {
         } else {
             None
         };
-        let reusable = shape.as_ref().and_then(|shape| self.exchanges.get(shape));
-        let exchange = match reusable.cloned() {
-            Some(earlier) => {
-                self.record_decision(
-                    Rule::ReuseExchanges,
-                    format!(
-                        "stage {} is read again for {}",
-                        earlier.stage(),
-                        fragment.name()
-                    ),
-                );
-                Exchange {
-                    schema: fragment.plan.schema.clone(),
-                    ..earlier
-                }
-            }
-            None => self.exchange_rows(self.rdd(fragment), fragment, origin, route)?,
+        let Some(shape) = shape else {
+            return self.exchange_rows(self.rdd(fragment), fragment, origin, route);
         };
-        if let Some(shape) = shape {
-            self.exchanges.insert(shape, exchange.clone());
-        }
 
-        Ok(exchange)
+        let mut is_new = false;
+        let exchange = self.exchanges.clone().get(shape, || {
+            is_new = true;
+            self.exchange_rows(self.rdd(fragment), fragment, origin, route)
+        })?;
+        if !is_new {
+            let stage = exchange.stage();
+            let decision = format!("stage {stage} is read again for {}", fragment.name());
+            self.record_decision(Rule::ReuseExchanges, decision);
+        }
+        Ok(Exchange {
+            schema: fragment.plan.schema.clone(),
+            ..exchange
+        })
     }
 
     /// Runs `rows`, which are some or all of the partitions of `fragment`, as a new stage, and

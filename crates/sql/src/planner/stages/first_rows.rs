@@ -98,12 +98,13 @@ impl Compiler<'_> {
         }
 
         // The limit comes before the filter, so that a rare filter does not read a whole split.
-        let starts = all
-            .then_keeping_columns(Operator::Limit {
-                skip: 0,
-                fetch: Some(sampled_rows),
-            })
-            .then(Operator::Select(keys.select.clone()), keys.schema.clone());
+        let mut starts = all.then_keeping_columns(Operator::Limit {
+            skip: 0,
+            fetch: Some(sampled_rows),
+        });
+        for (step, schema) in keys.steps {
+            starts = starts.then(step, schema);
+        }
         let size = Size::of_rows(sampled_rows as f64, &keys.schema);
         let rows = self.rdd(&starts);
         let mut ends = Vec::new();
@@ -130,8 +131,10 @@ impl Compiler<'_> {
         if row_width(&chain.scan.schema) < MIN_WIDENING * row_width(&keys.scanned) {
             return Ok(None);
         }
-        let all = Kind::Operator(Operator::Select(keys.select.clone()))
-            .over(vec![keys.scan()], keys.schema);
+        let mut all = keys.scan();
+        for (step, schema) in keys.steps {
+            all = Kind::Operator(step).over(vec![all], schema);
+        }
         let first_keys = self.first_rows(&all, &chain.order_of_keys(), limit)?;
         self.last_key(&first_keys, limit)
     }
@@ -155,8 +158,8 @@ impl Compiler<'_> {
 struct KeysAlone {
     files: FileScan,
     scanned: SchemaRef,
-    /// Gives the key of each scanned row that passes the filter.
-    select: Select,
+    /// The steps that give the key of each scanned row that passes the filter, each with its output.
+    steps: Vec<(Operator, SchemaRef)>,
     /// The one column of keys.
     schema: SchemaRef,
 }
@@ -231,14 +234,24 @@ impl<'a> Chain<'a> {
         files.scan.columns = files.scan.columns.map(|columns| picked(&columns, &used));
 
         let key = Field::new("key", self.key.value.data_type(&self.scan.schema), true);
+        let keys = Arc::new(Schema::new(vec![key]));
+        let mut steps = Vec::new();
+        if let Some(condition) = self.condition() {
+            let filter = Select {
+                filter: Some(moved(condition)),
+                values: (0..used.len()).map(Expr::Column).collect(),
+            };
+            steps.push((Operator::Select(filter), schema.clone()));
+        }
+        steps.push((
+            Operator::projection(vec![moved(&self.key.value)]),
+            keys.clone(),
+        ));
         Ok(KeysAlone {
             files,
             scanned: schema,
-            select: Select {
-                filter: self.condition().map(moved),
-                values: vec![moved(&self.key.value)],
-            },
-            schema: Arc::new(Schema::new(vec![key])),
+            steps,
+            schema: keys,
         })
     }
 

@@ -6,6 +6,7 @@ use fatwood_execution::plan::{Join, JoinKind};
 
 use super::{
     Compiler, Fragment, Node, Rule,
+    branches::has_stages,
     graph::{Graph, Link},
     side::{Side, hint_of},
 };
@@ -40,6 +41,20 @@ impl Compiler<'_> {
         } else {
             Vec::new()
         };
+        let can_filter = links
+            .iter()
+            .any(|link| self.largest_filtered_scan(&origins[second], link).is_some());
+        if !can_filter && origins.iter().all(has_stages) {
+            let sides = self.open_both(node, |compiler, side| {
+                if side == first {
+                    compiler.open_first(&origins[side], false)
+                } else {
+                    compiler.open_side(&origins[side])
+                }
+            })?;
+            return self.join_sides(node, join, sides);
+        }
+
         let are_keys_wanted = links
             .iter()
             .any(|link| self.is_worth_filtering(&origins[first], &origins[second], link));

@@ -17,10 +17,9 @@ impl Compiler<'_> {
     /// Compiles `join`, which is `node` and has no keys. It compares every pair, so one side goes to
     /// every task.
     pub(super) fn loop_join(&mut self, node: &Node, join: &Join) -> Result<Fragment> {
-        let sides = [
-            self.open_side(&node.inputs[LEFT])?,
-            self.open_side(&node.inputs[RIGHT])?,
-        ];
+        let sides = self.open_both(node, |compiler, side| {
+            compiler.open_side(&node.inputs[side])
+        })?;
         let side = self.side_to_broadcast(join, &sides);
         let build = self.exchange(&sides[side].fragment, &sides[side].origin, Route::Gather)?;
 

@@ -55,7 +55,7 @@ impl Compiler<'_> {
 
         match self.final_choice(&meeting, comparison) {
             Strategy::Broadcast => self.broadcast_join(&meeting),
-            Strategy::ShuffledHash => self.shuffled_join(meeting),
+            Strategy::ShuffledHash => self.shuffled_join(&meeting),
         }
     }
 
@@ -104,10 +104,9 @@ impl Compiler<'_> {
             first: first.expected,
             second: second.size(),
             tasks,
-            threads: self.threads(),
             is_partitioned: meeting.layout.is_some(),
             can_broadcast: can_broadcast(meeting.join.kind, meeting.first) || is_one_task,
-            task_memory: self.task_memory(),
+            capacity: self.capacity(),
             hint: first.fragment.hint.or(self.settings.join_strategy),
         }
     }
@@ -154,14 +153,14 @@ impl Compiler<'_> {
     }
 
     /// Partitions both sides alike, and builds each task's table from the smaller.
-    fn shuffled_join(&mut self, mut meeting: Meeting) -> Result<Fragment> {
-        let [left, right] = self.partition_alike(&mut meeting)?;
+    fn shuffled_join(&mut self, meeting: &Meeting) -> Result<Fragment> {
+        let [left, right] = self.partition_alike(meeting)?;
         let build = if self.is_enabled(Rule::SwitchJoins) {
             usize::from(right.largest_task_bytes < left.largest_task_bytes)
         } else {
             meeting.first
         };
-        self.note_swap(&meeting, build);
+        self.note_swap(meeting, build);
 
         let (table, probe) = if build == LEFT {
             (left, right)
@@ -179,12 +178,14 @@ impl Compiler<'_> {
 
     /// The left and the right side, in tasks that line up. If the second side has a layout already,
     /// only the first is shuffled.
-    fn partition_alike(&mut self, meeting: &mut Meeting) -> Result<[JoinInput; 2]> {
+    fn partition_alike(&mut self, meeting: &Meeting) -> Result<[JoinInput; 2]> {
         let Some(layout) = meeting.layout.clone() else {
-            let exchanges = [
-                self.hash_side(meeting, LEFT)?,
-                self.hash_side(meeting, RIGHT)?,
-            ];
+            let hashed = self.in_branches(
+                vec![LEFT, RIGHT],
+                |&side| meeting.hashed(side).is_none(),
+                |compiler, side| compiler.hash_side(meeting, side),
+            )?;
+            let exchanges = [hashed[LEFT].clone(), hashed[RIGHT].clone()];
             return self.join_tasks(meeting.join, &exchanges);
         };
 
@@ -204,13 +205,11 @@ impl Compiler<'_> {
     }
 
     /// Shuffles the side at `position` by the hash of its keys, unless it was shuffled so when it ran.
-    fn hash_side(&mut self, meeting: &mut Meeting, position: usize) -> Result<Exchange> {
-        let route = meeting.hash_route(position);
-        let reducers = meeting.reducers;
-        let side = &mut meeting.sides[position];
-        match side.exchange.take() {
-            Some(exchange) if exchange.by_reducer.len() == reducers && reducers > 1 => Ok(exchange),
-            _ => self.exchange(&side.fragment, &side.origin, route),
+    fn hash_side(&mut self, meeting: &Meeting, position: usize) -> Result<Exchange> {
+        let side = &meeting.sides[position];
+        match meeting.hashed(position) {
+            Some(exchange) => Ok(exchange.clone()),
+            None => self.exchange(&side.fragment, &side.origin, meeting.hash_route(position)),
         }
     }
 
@@ -235,6 +234,12 @@ impl Compiler<'_> {
 impl Meeting<'_> {
     fn hash_route(&self, side: usize) -> Route {
         Route::Hash(self.join.keys[side].clone(), self.reducers)
+    }
+
+    /// The output of the `side`, if that has run and was shuffled by the hash of its keys.
+    fn hashed(&self, side: usize) -> Option<&Exchange> {
+        let exchange = self.sides[side].exchange.as_ref()?;
+        (exchange.by_reducer.len() == self.reducers && self.reducers > 1).then_some(exchange)
     }
 
     fn keys_text(&self) -> String {

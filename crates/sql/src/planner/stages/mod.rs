@@ -2,11 +2,13 @@
 //!
 //! The plan is compiled from the leaves up, into [`Fragment`]s. Where an operator needs rows from
 //! other partitions, the fragment below it becomes a stage and **runs at once**, so that the next
-//! decision rests on real sizes.
+//! decision rests on real sizes. Parts of the plan that need nothing from each other are compiled at the
+//! same time (`branches`).
 //!
 //! The invariant: a fragment's partitions, concatenated, are a valid output of the node that it was
 //! compiled from, including any order that the node claims.
 
+mod branches;
 mod clustering;
 mod driver;
 mod early_groups;
@@ -22,6 +24,7 @@ mod limit;
 mod loop_join;
 mod meeting;
 mod order;
+mod recursion;
 mod rule;
 mod runtime_filter;
 mod scan;
@@ -37,10 +40,11 @@ mod union;
 use std::{collections::HashMap, sync::Arc};
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use branches::Memo;
 use datafusion_common::ScalarValue;
 use fatwood_core::{
     Accumulator, Rdd,
-    internal::{Chunks, Recipe, Site},
+    internal::{Capacity, Chunks, Recipe, Site},
 };
 use fatwood_execution::{KeySet, exchange::Route, plan::Operator, with_schema};
 use fatwood_functions::expr::Expr;
@@ -49,7 +53,7 @@ pub(crate) use rule::Rule;
 
 use super::{
     Plan, Planner,
-    estimate::Estimates,
+    estimate::{Estimate, Estimates},
     node::{Kind, Node, Subplan},
 };
 use crate::{
@@ -125,24 +129,25 @@ enum Purpose {
     Analyze(Accumulator<Totals>),
 }
 
-/// The state of compiling one query.
+/// The state of compiling one query, or one branch of it.
 struct Compiler<'a> {
     settings: &'a Planner,
-    runtime: Runtime,
+    runtime: Arc<Runtime>,
     /// The text of an `EXPLAIN`. When it is there, stages are described in it instead of being run.
     explanation: Option<String>,
     /// What the rules have done so far.
     decisions: Vec<String>,
     estimates: Estimates,
     /// The stages that have run, for reuse by any other of the same shape.
-    exchanges: HashMap<shape::Shape, exchange::Exchange>,
+    exchanges: Arc<Memo<shape::Shape, exchange::Exchange>>,
     /// The key sets of runtime filters, by the stage and the expression that they were made from.
-    key_sets: HashMap<(u64, Expr), Arc<KeySet>>,
+    key_sets: Arc<Memo<(u64, Expr), Arc<KeySet>>>,
     subplans: &'a [Arc<Subplan>],
     /// The value of each scalar subquery that has run, by the number of its subplan.
-    scalars: HashMap<usize, ScalarValue>,
-    /// The rows of each materialised table that has run, by the number of its subplan.
-    materialized: HashMap<usize, Fragment>,
+    scalars: Arc<Memo<usize, ScalarValue>>,
+    /// The rows of each materialised table that has run, and what is known of them, by the number of its
+    /// subplan.
+    materialized: Arc<Memo<usize, (Fragment, Estimate)>>,
     /// The rows of the latest round of each recursive `WITH`.
     work_tables: HashMap<String, Fragment>,
 }
@@ -156,15 +161,15 @@ impl<'a> Compiler<'a> {
         };
         Self {
             settings,
-            runtime: Runtime::new(&settings.context, settings.codegen, totals),
+            runtime: Arc::new(Runtime::new(&settings.context, settings.codegen, totals)),
             explanation,
             decisions: Vec::new(),
             estimates: Estimates::default(),
-            exchanges: HashMap::new(),
-            key_sets: HashMap::new(),
+            exchanges: Arc::default(),
+            key_sets: Arc::default(),
             subplans: &plan.physical.subplans,
-            scalars: HashMap::new(),
-            materialized: HashMap::new(),
+            scalars: Arc::default(),
+            materialized: Arc::default(),
             work_tables: HashMap::new(),
         }
     }
@@ -232,13 +237,17 @@ impl<'a> Compiler<'a> {
         )
     }
 
-    /// The bytes that one task may count on.
-    fn task_memory(&self) -> f64 {
-        self.settings.context.task_memory() as f64
+    fn capacity(&self) -> Capacity {
+        self.settings.context.capacity()
     }
 
-    /// The threads of all executors.
+    /// The bytes that one task may count on.
+    fn task_memory(&self) -> f64 {
+        self.capacity().task_memory as f64
+    }
+
+    /// How many tasks run at once.
     fn threads(&self) -> usize {
-        self.settings.context.default_parallelism()
+        self.capacity().query_slots.max(1)
     }
 }

@@ -1,6 +1,7 @@
 //! The order of inner joins, whatever order the query lists its tables in.
 //!
-//! The inputs run from the smallest up, and each one's keys filter those still to come. So when the
+//! The inputs run from the smallest up, and each one's keys filter those still to come. Those that
+//! can gain nothing so run at the same time. When the
 //! order is chosen, all but the largest have real sizes. Then the two parts whose join is smallest
 //! are joined, until one is left.
 
@@ -12,10 +13,14 @@ use fatwood_functions::expr::Expr;
 
 use super::{
     Compiler, Fragment, Kind, Node, Rule,
+    branches::has_stages,
     graph::{Condition, Graph},
     side::Side,
 };
 use crate::Result;
+
+/// A scan of so few rows is not worth delaying for the keys of a larger input.
+const SMALL_SCAN_ROWS: f64 = 1e5;
 
 /// Some inputs, joined.
 struct Part {
@@ -60,17 +65,19 @@ impl Compiler<'_> {
 
         let mut parts = Vec::new();
         while !waiting.is_empty() {
-            let input = waiting.remove(self.lightest(&waiting));
-            let side = self.open_input(&graph, &input, &waiting)?;
-            if let Some(nothing) = self.without_rows(node, &side, JoinKind::Inner)? {
-                return Ok(nothing);
-            }
-            for other in &mut waiting {
-                for link in graph.links(input.index, other.index) {
-                    other.plan = self.with_runtime_filter(&side, &other.plan, &link)?;
+            let inputs = self.take_next_inputs(&graph, &mut waiting);
+            let sides = self.open_inputs(&graph, &inputs, &waiting)?;
+            for (input, side) in inputs.iter().zip(sides) {
+                if let Some(nothing) = self.without_rows(node, &side, JoinKind::Inner)? {
+                    return Ok(nothing);
                 }
+                for other in &mut waiting {
+                    for link in graph.links(input.index, other.index) {
+                        other.plan = self.with_runtime_filter(&side, &other.plan, &link)?;
+                    }
+                }
+                parts.push(Part::of_input(&graph, input.index, side));
             }
-            parts.push(Part::of_input(&graph, input.index, side));
         }
 
         while parts.len() > 1 {
@@ -88,35 +95,82 @@ impl Compiler<'_> {
         Ok(all.side.fragment.then(projection, node.schema.clone()))
     }
 
-    /// Compiles `input`. It runs at once if it is small, or if its keys would filter one of the inputs
-    /// that are still `waiting`. The last input does not run, so that it can stream past the others.
-    fn open_input(
+    /// Compiles `inputs` at the same time. Each runs at once if it is small, or if its keys would filter one
+    /// of the inputs that are still `waiting`. The very last does not run, so that it can stream past the
+    /// others.
+    fn open_inputs(
         &mut self,
         graph: &Graph,
-        input: &WaitingInput,
+        inputs: &[WaitingInput],
         waiting: &[WaitingInput],
-    ) -> Result<Side> {
-        if waiting.is_empty() {
-            return self.open_side(&input.plan);
-        }
-        let are_keys_wanted = waiting.iter().any(|other| {
-            let links = graph.links(input.index, other.index);
-            links
-                .iter()
-                .any(|link| self.is_worth_filtering(&input.plan, &other.plan, link))
-        });
-        self.open_first(&input.plan, are_keys_wanted)
+    ) -> Result<Vec<Side>> {
+        let is_last = |position: usize| waiting.is_empty() && position + 1 == inputs.len();
+        let runs_stages =
+            |&position: &usize| !is_last(position) || has_stages(&inputs[position].plan);
+        self.in_branches(
+            (0..inputs.len()).collect(),
+            runs_stages,
+            |compiler, position| {
+                let input = &inputs[position];
+                if is_last(position) {
+                    return compiler.open_side(&input.plan);
+                }
+                let are_keys_wanted = waiting.iter().any(|other| {
+                    let links = graph.links(input.index, other.index);
+                    links
+                        .iter()
+                        .any(|link| compiler.is_worth_filtering(&input.plan, &other.plan, link))
+                });
+                compiler.open_first(&input.plan, are_keys_wanted)
+            },
+        )
     }
 
-    /// The position of the input whose table would weigh least.
-    fn lightest(&mut self, inputs: &[WaitingInput]) -> usize {
-        let weights: Vec<f64> = inputs
+    /// Takes from `waiting` the input whose table would weigh least, and those that need not wait for it.
+    /// They are given from the lightest up.
+    fn take_next_inputs(
+        &mut self,
+        graph: &Graph,
+        waiting: &mut Vec<WaitingInput>,
+    ) -> Vec<WaitingInput> {
+        let mut weighed: Vec<(f64, &WaitingInput)> = Vec::new();
+        for input in &*waiting {
+            weighed.push((self.weight(&input.plan), input));
+        }
+        weighed.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let by_weight: Vec<&WaitingInput> = weighed.into_iter().map(|(_, input)| input).collect();
+
+        let mut chosen = vec![by_weight[0].index];
+        for (place, input) in by_weight.iter().enumerate().skip(1) {
+            // The heaviest is to be the last.
+            let is_too_early = place + 1 == by_weight.len() && chosen.len() < place;
+            if !is_too_early && !self.may_gain_filter(graph, &by_weight, place) {
+                chosen.push(input.index);
+            }
+        }
+
+        let take = |index: usize| {
+            let position = waiting.iter().position(|input| input.index == index);
+            waiting.remove(position.expect("it is waiting"))
+        };
+        chosen.into_iter().map(take).collect()
+    }
+
+    /// Whether the keys of another input might spare work to the one at `place`, among all `by_weight`.
+    fn may_gain_filter(&self, graph: &Graph, by_weight: &[&WaitingInput], place: usize) -> bool {
+        let target = by_weight[place];
+        let mut others = by_weight
             .iter()
-            .map(|input| self.weight(&input.plan))
-            .collect();
-        (0..inputs.len())
-            .min_by(|&a, &b| weights[a].total_cmp(&weights[b]))
-            .unwrap_or(0)
+            .enumerate()
+            .filter(|(other, _)| *other != place);
+        others.any(|(other, source)| {
+            let links = graph.links(source.index, target.index);
+            let mut reached = links
+                .iter()
+                .filter_map(|link| self.largest_filtered_scan(&target.plan, link));
+            // A heavier input may become the lighter one, once it has been filtered itself.
+            reached.any(|rows| other < place || rows > SMALL_SCAN_ROWS)
+        })
     }
 
     /// The positions, in order, of the two parts whose join seems to have the fewest rows. Parts

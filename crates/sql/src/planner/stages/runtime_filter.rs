@@ -3,19 +3,16 @@
 
 use std::sync::Arc;
 
-use arrow::{
-    array::{Array, ArrayRef, new_empty_array},
-    compute::{concat, filter, is_not_null},
-    datatypes::{Field, Schema},
-};
+use arrow::datatypes::{Field, Schema};
 use fatwood_execution::{
     KeySet,
     plan::{Aggregate, Join, JoinKind, Operator, Source},
 };
-use fatwood_functions::{error::Translate, expr::Expr};
+use fatwood_functions::expr::Expr;
 
 use super::{
     Compiler, Rule,
+    exchange::Exchange,
     graph::Link,
     join::{LEFT, RIGHT, kind_from},
     side::Side,
@@ -23,11 +20,15 @@ use super::{
 use crate::{
     Result,
     planner::node::{FileScan, Kind, Node, PlannedFilter, Values},
-    tasks::RuntimeFilter,
+    tasks::{RuntimeFilter, key_set},
 };
 
-/// The most rows whose keys make a filter. The driver makes the set, on one thread.
+/// The most rows whose keys make a filter.
 const MAX_KEYS: f64 = 8e6;
+/// So many keys may make a filter however small the budget is.
+const FEW_KEYS: f64 = 1e5;
+/// A filter cannot spill, so the budget must have this much for each key.
+const BUDGET_PER_KEY: f64 = 256.0;
 /// A filter is worth having only if it seems to pass less than this share of a column's values.
 const MAX_PASSED_SHARE: f64 = 0.75;
 
@@ -54,9 +55,10 @@ impl Compiler<'_> {
         let column = link.column;
         let estimate = self.estimates.of(source);
         let data_type = target.schema.field(column).data_type().clone();
+        let max_keys = (self.capacity().memory as f64 / BUDGET_PER_KEY).clamp(FEW_KEYS, MAX_KEYS);
         if !self.is_enabled(Rule::RuntimeFilters)
             || !KeySet::supports(&data_type)
-            || estimate.rows > MAX_KEYS
+            || estimate.rows > max_keys
             || key.is_volatile()
         {
             return false;
@@ -66,7 +68,7 @@ impl Compiler<'_> {
         let trial = Pushdown {
             filter: RuntimeFilter {
                 column,
-                keys: Arc::new(KeySet::new(&new_empty_array(&data_type))),
+                keys: Arc::new(KeySet::empty(&data_type)),
                 is_strict: false,
             },
             key_values: estimate.values_of(key),
@@ -99,11 +101,8 @@ impl Compiler<'_> {
         }
 
         let cache_key = (exchange.stage(), key.clone());
-        let keys = match self.key_sets.get(&cache_key) {
-            Some(keys) => keys.clone(),
-            None => Arc::new(KeySet::new(&self.keys_of(source, key)?)),
-        };
-        self.key_sets.insert(cache_key, keys.clone());
+        let key_sets = self.key_sets.clone();
+        let keys = key_sets.get(cache_key, || self.keys_of(exchange, key))?;
 
         let mut estimate = (*self.estimates.of(&source.origin)).clone();
         let mut values = estimate.values_of(key);
@@ -139,25 +138,31 @@ impl Compiler<'_> {
         Ok(filtered)
     }
 
-    /// Brings the values of `key` in `source` to the driver, without nulls.
-    fn keys_of(&mut self, source: &Side, key: &Expr) -> Result<ArrayRef> {
-        let data_type = key.data_type(&source.origin.schema);
-        let mut parts = vec![new_empty_array(&data_type)];
-        let schema = Arc::new(Schema::new(vec![Field::new("key", data_type, true)]));
-        let keys = source
-            .fragment
-            .clone()
-            .then(Operator::projection(vec![key.clone()]), schema);
-
-        for batch in self.fetch("keys for a run-time filter", &keys)? {
-            let part = batch?.column(0).clone();
-            parts.push(if part.null_count() > 0 {
-                filter(&part, &is_not_null(&part).planned()?).planned()?
-            } else {
-                part
-            });
+    /// The rows of the largest scan beneath `target` that a filter on the link's column would reach, if any.
+    pub(super) fn largest_filtered_scan(&self, target: &Node, link: &Link) -> Option<f64> {
+        let is_supported = KeySet::supports(target.schema.field(link.column).data_type());
+        if !self.is_enabled(Rule::RuntimeFilters) || !is_supported {
+            return None;
         }
-        concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref))).planned()
+        largest_scan(target, link.column)
+    }
+
+    /// The set of the values of `key` in the rows of `source`.
+    fn keys_of(&mut self, source: &Exchange, key: &Expr) -> Result<Arc<KeySet>> {
+        let rows = source.whole()?;
+        let data_type = key.data_type(&rows.plan.schema);
+        let schema = Arc::new(Schema::new(vec![Field::new(
+            "key",
+            data_type.clone(),
+            true,
+        )]));
+        let keys = rows.then(Operator::projection(vec![key.clone()]), schema);
+
+        self.explain_fragment("keys for a run-time filter", &keys);
+        if self.explanation.is_some() {
+            return Ok(Arc::new(KeySet::empty(&data_type)));
+        }
+        key_set(&self.rdd(&keys), data_type)
     }
 
     /// `node`, with the filter on the scans beneath it. `None` if the filter reaches no scan that
@@ -193,6 +198,17 @@ impl Compiler<'_> {
         }
         Some(node.with_inputs(children))
     }
+}
+
+/// The rows of the largest scan from which the `column` of `node` takes its values.
+fn largest_scan(node: &Node, column: usize) -> Option<f64> {
+    if let Kind::Scan(scan) = &node.kind {
+        return Some(scan.rows);
+    }
+    sources(node, column)?
+        .into_iter()
+        .filter_map(|source| largest_scan(&node.inputs[source.child], source.column))
+        .max_by(f64::total_cmp)
 }
 
 /// `scan` with the filter, if that seems to help. `scanned` are the values of the filtered column.

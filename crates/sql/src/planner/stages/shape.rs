@@ -8,7 +8,7 @@ use fatwood_functions::expr::Expr;
 use super::Fragment;
 
 /// A stage's plan and route, in a form that can be compared and hashed.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Shape {
     /// The plan's operators, each before its inputs. A feed has its identity for a label.
     operators: Vec<Operator>,

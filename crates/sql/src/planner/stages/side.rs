@@ -2,7 +2,10 @@
 
 use fatwood_execution::{exchange::Route, plan::Operator, row_width};
 
-use super::{Compiler, Fragment, Kind, Node, Size, exchange::Exchange, strategy::fits_everywhere};
+use super::{
+    Compiler, Fragment, Kind, Node, Size, branches::has_stages, exchange::Exchange,
+    strategy::fits_everywhere,
+};
 use crate::{Result, logical::Strategy};
 
 /// What a row costs a table beyond its own bytes.
@@ -25,6 +28,17 @@ impl Compiler<'_> {
     pub(super) fn open_side(&mut self, origin: &Node) -> Result<Side> {
         let fragment = self.compile(origin)?;
         Ok(self.side(origin, fragment))
+    }
+
+    /// Compiles both sides of the join `node` at the same time. `open` is given the position of each.
+    pub(super) fn open_both(
+        &mut self,
+        node: &Node,
+        open: impl Fn(&mut Compiler, usize) -> Result<Side> + Sync,
+    ) -> Result<[Side; 2]> {
+        let runs_stages = |&side: &usize| has_stages(&node.inputs[side]);
+        let mut sides = self.in_branches(vec![0, 1], runs_stages, open)?;
+        Ok([sides.remove(0), sides.remove(0)])
     }
 
     /// Makes a side of `fragment`, which was compiled from `origin`, and estimates its size.
@@ -59,10 +73,7 @@ impl Compiler<'_> {
     /// tells its size.
     pub(super) fn open_first(&mut self, origin: &Node, are_keys_wanted: bool) -> Result<Side> {
         let mut side = self.open_side(origin)?;
-        if are_keys_wanted
-            || is_having(origin)
-            || fits_everywhere(side.expected, self.task_memory())
-        {
+        if are_keys_wanted || is_having(origin) || fits_everywhere(side.expected, self.capacity()) {
             self.run_side(&mut side, Route::Gather)?;
         }
         Ok(side)

@@ -5,6 +5,8 @@
 
 use std::fmt;
 
+use fatwood_core::internal::Capacity;
+
 use super::Size;
 use crate::logical::Strategy;
 
@@ -21,9 +23,9 @@ const CACHE_MISS: f64 = 0.5;
 /// The size of a table's rows above which searches count as cache misses.
 const CACHED_BYTES: f64 = 32e6;
 
-/// Whether each executor can hold a table of these rows beside its other work.
-pub(super) fn fits_everywhere(size: Size, task_memory: f64) -> bool {
-    size.bytes * TABLE_OVERHEAD <= task_memory / 2.0
+/// Whether each executor can hold a table of these rows beside its other work. All its tasks share the one table.
+pub(super) fn fits_everywhere(size: Size, capacity: Capacity) -> bool {
+    size.bytes * TABLE_OVERHEAD <= capacity.memory as f64 / 4.0
 }
 
 /// What the costs of the strategies for one join depend on.
@@ -36,11 +38,9 @@ pub(super) struct Comparison {
     pub tasks: usize,
     /// Whether the second side is partitioned by the join's keys already.
     pub is_partitioned: bool,
-    /// The threads of all executors. They wait while their executor builds a broadcast table.
-    pub threads: usize,
     /// Whether the kind of join allows the first side to go to every task.
     pub can_broadcast: bool,
-    pub task_memory: f64,
+    pub capacity: Capacity,
     pub hint: Option<Strategy>,
 }
 
@@ -76,7 +76,7 @@ impl Comparison {
         if !self.can_broadcast {
             return Err("it would repeat rows in this kind of join");
         }
-        if !fits_everywhere(self.first, self.task_memory) {
+        if !fits_everywhere(self.first, self.capacity) {
             return Err("the table would not fit");
         }
         let inserts = self.first.rows * INSERT;
@@ -88,7 +88,9 @@ impl Comparison {
         } else {
             0.0
         };
-        Ok(inserts * self.tasks.min(self.threads) as f64 + misses)
+        // Each executor builds the table. Even a single one counts double, since its tasks wait meanwhile.
+        let copies = self.capacity.executors.max(2).min(self.tasks);
+        Ok(inserts * copies as f64 + misses)
     }
 }
 

@@ -16,6 +16,9 @@ const REDUCER_BYTES: f64 = 8e6;
 /// Less than this is not worth a task of its own.
 const MIN_TASK_BYTES: f64 = 256e3;
 const TASKS_PER_THREAD: usize = 8;
+/// With many threads a shuffle has fewer reducers for each, since its blocks are as many as its map tasks
+/// times its reducers.
+const MIN_TASKS_PER_THREAD: usize = 2;
 const MAX_REDUCERS: usize = 4096;
 /// A reducer with this many times the bytes of an average task is skewed.
 const SKEW: f64 = 3.0;
@@ -28,10 +31,16 @@ impl Compiler<'_> {
             .min(self.task_memory() / 8.0)
             .max(MIN_TASK_BYTES);
         let for_memory = size.bytes / reducer_bytes;
-        let reducers = (for_memory as usize).max(self.threads() * TASKS_PER_THREAD);
+        let reducers = (for_memory as usize).max(self.even_tasks());
         self.settings
             .partitions
             .unwrap_or(reducers.min(MAX_REDUCERS))
+    }
+
+    /// How many tasks keep all threads busy until a stage is nearly over.
+    fn even_tasks(&self) -> usize {
+        let threads = self.threads();
+        (threads.min(2) * TASKS_PER_THREAD).max(threads * MIN_TASKS_PER_THREAD)
     }
 
     /// Groups neighbouring reducers into tasks, from the bytes that each has in all of a stage's
@@ -74,7 +83,7 @@ impl Compiler<'_> {
     /// How many bytes of `inputs` one task should read.
     fn task_bytes(&self, inputs: &[&Exchange]) -> f64 {
         let total: f64 = inputs.iter().map(|input| input.size().bytes).sum();
-        let even = total / (self.threads() * TASKS_PER_THREAD) as f64;
+        let even = total / self.even_tasks() as f64;
         even.min(REDUCER_BYTES)
             .min(self.task_memory() / 8.0)
             .max(MIN_TASK_BYTES)

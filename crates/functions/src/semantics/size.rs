@@ -1,0 +1,120 @@
+//! How large values are, and how large a function may make them.
+//!
+//! A few functions make much from little, as `repeat` does. They ask an [`Allowance`] first. A caller
+//! that has [set a limit](with_output_limit) learns when that stopped one, and tries fewer rows.
+
+use std::cell::Cell;
+
+use arrow::{
+    array::{Array, ArrayRef, AsArray},
+    datatypes::DataType,
+};
+
+/// No function makes one value that is larger than this, whatever the memory budget.
+const MAX_VALUE_BYTES: usize = 1 << 30;
+const VIEW_BYTES: usize = 16;
+const OFFSET_BYTES: usize = 4;
+
+thread_local! {
+    /// The bytes that one call of an expanding function may give.
+    static OUTPUT_LIMIT: Cell<usize> = const { Cell::new(usize::MAX) };
+    /// Whether a call has failed for that limit.
+    static WAS_EXCEEDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The bytes of an array's own values, not counting the rest of any buffers that it shares.
+pub fn array_size(array: &ArrayRef) -> usize {
+    let length = array.len();
+    let of_items = |items: &dyn Array, offsets: &[i32]| {
+        let own = items.slice(offsets[0] as usize, (offsets[length] - offsets[0]) as usize);
+        OFFSET_BYTES * length + array_size(&own)
+    };
+    match array.data_type() {
+        fixed if let Some(width) = fixed.primitive_width() => width * length,
+        DataType::Utf8View => {
+            let texts = array.as_string_view();
+            if texts.data_buffers().is_empty() {
+                return VIEW_BYTES * length;
+            }
+            VIEW_BYTES * length + texts.total_buffer_bytes_used()
+        }
+        DataType::List(_) => {
+            let lists = array.as_list::<i32>();
+            of_items(lists.values(), lists.value_offsets())
+        }
+        DataType::Map(..) => {
+            let maps = array.as_map();
+            of_items(maps.entries(), maps.value_offsets())
+        }
+        DataType::Struct(_) => array.as_struct().columns().iter().map(array_size).sum(),
+        _ => array
+            .to_data()
+            .get_slice_memory_size()
+            .unwrap_or_else(|_| array.get_array_memory_size()),
+    }
+}
+
+/// What has come of computing under a limit.
+pub struct Limited<R> {
+    pub outcome: R,
+    /// Whether a function has failed because it would have given more than the limit.
+    pub was_exceeded: bool,
+}
+
+/// Runs `compute`, in which each call of an expanding function may give so many `bytes`.
+pub fn with_output_limit<R>(bytes: usize, compute: impl FnOnce() -> R) -> Limited<R> {
+    /// Puts the earlier limit back, even after a panic.
+    struct Restore(usize);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            OUTPUT_LIMIT.set(self.0);
+        }
+    }
+
+    let _earlier = Restore(OUTPUT_LIMIT.replace(bytes));
+    WAS_EXCEEDED.set(false);
+    Limited {
+        outcome: compute(),
+        was_exceeded: WAS_EXCEEDED.take(),
+    }
+}
+
+/// The bytes that one call of an expanding function may still give.
+pub struct Allowance {
+    function: &'static str,
+    left: usize,
+}
+
+impl Allowance {
+    pub fn of(function: &'static str) -> Self {
+        Self {
+            function,
+            left: OUTPUT_LIMIT.get(),
+        }
+    }
+
+    /// Counts a value of `count` pieces, each of so many `bytes`, before it is made.
+    #[inline]
+    pub fn spend(&mut self, count: usize, bytes: usize) -> Result<(), String> {
+        let total = count.saturating_mul(bytes);
+        if total > self.left.min(MAX_VALUE_BYTES) {
+            return Err(self.refusal(total));
+        }
+        self.left -= total;
+        Ok(())
+    }
+
+    #[cold]
+    fn refusal(&self, bytes: usize) -> String {
+        let function = self.function;
+        if bytes > MAX_VALUE_BYTES {
+            return format!("{function} would make a value of over 1 GiB");
+        }
+        WAS_EXCEEDED.set(true);
+        let megabytes = (OUTPUT_LIMIT.get() - self.left + bytes).div_ceil(1_000_000);
+        format!(
+            "out of memory: {function} would make {megabytes} MB for one row; raise the memory budget"
+        )
+    }
+}
