@@ -12,6 +12,7 @@ use std::{
 
 use arrow_array::{Array, cast::AsArray};
 use arrow_schema::DataType as ArrowType;
+use fatwood_core::internal::Fault;
 use fatwood_sql::{Error, prelude::*};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -38,6 +39,8 @@ struct Machine {
     memory: Option<u64>,
     split_size: Option<u64>,
     shuffle_to_disk: bool,
+    /// Whether the first attempts at some tasks fail.
+    has_faults: bool,
 }
 
 fn main() -> io::Result<()> {
@@ -87,6 +90,13 @@ fn open(machine: &Machine) -> Result<Session> {
         .threads(machine.threads)
         .shuffle_to_disk(machine.shuffle_to_disk)
         .attempts(1);
+    if machine.has_faults {
+        builder = builder.attempts(2).faults(|task| {
+            let is_chosen = (task.stage + task.partition as u64).is_multiple_of(3);
+            let fault = [Fault::AtStart, Fault::AtEnd][task.stage as usize % 2];
+            (is_chosen && task.attempt == 0).then_some(fault)
+        });
+    }
     if let Some(bytes) = machine.memory {
         builder = builder.memory(bytes);
     }

@@ -22,6 +22,7 @@ class Machine:
     memory: int | None = None
     split_size: int | None = None
     shuffle_to_disk: bool = False
+    has_faults: bool = False
 
 
 class Fatwood:

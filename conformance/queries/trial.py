@@ -34,9 +34,10 @@ FAULT = "fault"
 
 
 def random_machine(source: random.Random) -> Machine:
-    threads = source.choice([1, 2, 2, 3, 4, 8, 16, 64])
-    memory = source.choice([None, None, None, threads * (8 << 20), threads * (1 << 20)])
-    return Machine(threads, memory, source.choice([None, None, 1_000, 20_000]), source.random() < 0.2)
+    threads = source.choice([1, 2, 2, 3, 4, 8, 16, 64, 256])
+    memory = source.choice([None, None, threads * (64 << 20), 16 << 20, 1 << 20, 1 << 20])
+    split_size = source.choice([None, None, 1_000, 20_000])
+    return Machine(threads, memory, split_size, shuffle_to_disk=source.random() < 0.2, has_faults=source.random() < 0.4)
 
 
 def random_settings(source: random.Random) -> dict[str, str]:

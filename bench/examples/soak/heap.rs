@@ -7,7 +7,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use fatwood_core::prelude::*;
+use fatwood_core::{formats::internal::forget_footers, prelude::*};
 use mimalloc::MiMalloc;
 
 #[global_allocator]
@@ -31,8 +31,9 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// The bytes in use in this process.
+/// The bytes in use in this process, without its cache of Parquet footers, which may grow to 64 MB.
 pub fn here() -> u64 {
+    forget_footers();
     ALLOCATOR.0.load(Relaxed) as u64
 }
 

@@ -160,11 +160,10 @@ fn window(job: &Job) -> Outcome {
     )?)
 }
 
-/// Writes a partitioned folder and reads it back. The format is never Parquet: a process keeps up
-/// to 64 MB of footers, which would hide a leak.
+/// Writes a partitioned folder and reads it back.
 fn write_and_read(job: &Job) -> Outcome {
     let session = job.session()?;
-    let format = ["arrow", "csv", "jsonl"][job.partitions % 3];
+    let format = ["arrow", "csv", "jsonl", "parquet"][job.partitions % 4];
     let rows = session.sql("SELECT *, id % 5 AS part FROM t")?;
     rows.write()
         .format(format)
