@@ -78,7 +78,9 @@ JOBS: dict[str, Job] = {
     "explode": _query(
         8 * 100_000, "SELECT count(*), sum(n) FROM (SELECT explode(sequence(id, id + 99999)) n FROM {rows})"
     ),
-    "lpad": _query(500_000, "SELECT sum(length(t)), max(right(t, 9)) FROM (SELECT lpad(id, 500000, 'x') t FROM {rows})"),
+    "lpad": _query(
+        500_000, "SELECT sum(length(t)), max(right(t, 9)) FROM (SELECT lpad(id, 500000, 'x') t FROM {rows})"
+    ),
     "wide CSV to Parquet": _wide("wide.csv", "copy.parquet"),
     "wide Parquet to CSV": _wide("wide.parquet", "copy.csv"),
 }

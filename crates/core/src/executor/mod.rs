@@ -102,13 +102,18 @@ impl Executor {
         number
     }
 
-    /// This process's one copy of a package or a broadcast. The first task to need it calls `fetch`.
+    /// The place of the copy with this `id`, which lasts until the order to forget it.
+    fn slot(&self, id: u64) -> Arc<CopySlot> {
+        self.copies.lock().entry(id).or_default().clone()
+    }
+
+    /// This process's one copy of a broadcast. The first task to need it calls `fetch`.
     pub(crate) fn copy<T: Any + Clone + Send + Sync>(
         &self,
         id: u64,
         fetch: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let slot = self.copies.lock().entry(id).or_default().clone();
+        let slot = self.slot(id);
         let copy = filled(&slot, fetch);
         drop(slot);
         if copy.is_err() {
@@ -118,7 +123,7 @@ impl Executor {
     }
 
     /// Removes a slot that is empty and that no task is using. An abandoned attempt may start after
-    /// the order to forget its package, and no second order would follow.
+    /// the order to forget its broadcast, and no second order would follow.
     fn remove_empty_slot(&self, id: u64) {
         let mut copies = self.copies.lock();
         let unused = copies.get_mut(&id).and_then(Arc::get_mut);

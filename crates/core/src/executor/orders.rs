@@ -5,7 +5,7 @@ use std::{any::Any, cell::RefCell, mem, sync::Arc};
 use fatwood_shuffle::internal::MapOutput;
 
 use super::{
-    AttemptResult, CachedPartition, Effects, Executor, Output, Task, Threads,
+    AttemptResult, CachedPartition, CopySlot, Effects, Executor, Output, Task, Threads, filled,
     package::fetch_package, run_attempt, task::Remote,
 };
 use crate::{
@@ -60,13 +60,16 @@ impl Executor {
             .lock()
             .insert(description.attempt, task.clone());
 
+        // The order to forget the package comes after this one, though maybe before the attempt starts.
+        let package = self.slot(description.package);
         let executor = self.clone();
-        self.threads.spawn(move || executor.run(&description, task));
+        self.threads
+            .spawn(move || executor.run(&description, &package, task));
     }
 
-    fn run(&self, description: &TaskDescription, task: Task) {
+    fn run(&self, description: &TaskDescription, package: &CopySlot, task: Task) {
         CURRENT_TASK.set(Some(task.clone()));
-        let result = run_attempt(task, true, |task| self.produce(description, task));
+        let result = run_attempt(task, true, |task| self.produce(description, package, task));
         CURRENT_TASK.take();
 
         self.running.lock().remove(&description.attempt);
@@ -75,8 +78,13 @@ impl Executor {
     }
 
     /// Runs the stage's work. A value is encoded, and the blocks of a result are sent.
-    fn produce(&self, description: &TaskDescription, task: &Task) -> Result<Output> {
-        let work = self.copy(description.package, || fetch_package(description, task))?;
+    fn produce(
+        &self,
+        description: &TaskDescription,
+        package: &CopySlot,
+        task: &Task,
+    ) -> Result<Output> {
+        let work = filled(package, || fetch_package(description, task))?;
         match work.run(task)? {
             Output::Value(value) => {
                 let encode = || value.encode(self.resources.codec);

@@ -23,6 +23,8 @@ pub(crate) enum Step {
     Hint(Strategy),
     /// Says that the order of the input matters, although no step above says so.
     Ordered,
+    /// Does nothing, but keeps the optimiser from merging the projections on both sides of it.
+    Boundary,
     /// Shuffles the rows by the hash of some columns, or else evenly. Without a number of
     /// partitions, their size decides it.
     Repartition(Option<usize>, Vec<Expr>),
@@ -80,6 +82,7 @@ impl fmt::Debug for Step {
         match self {
             Self::Hint(strategy) => write!(f, "Hint: {strategy}"),
             Self::Ordered => f.write_str("In order"),
+            Self::Boundary => f.write_str("Boundary"),
             Self::Repartition(count, keys) => {
                 write!(
                     f,

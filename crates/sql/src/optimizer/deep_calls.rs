@@ -1,7 +1,7 @@
 //! Hides deep nests of calls from DataFusion's rules, such as that of a sum with hundreds of terms. The rules
-//! take time by the cube of such a depth.
+//! take time by the cube of such a depth. They would also make such nests, by merging a long chain of projections.
 
-use std::cell::LazyCell;
+use std::{cell::LazyCell, iter, sync::Arc};
 
 use datafusion_common::{
     DFSchema, Result,
@@ -10,8 +10,12 @@ use datafusion_common::{
 use datafusion_expr::{Expr, LogicalPlan, Volatility};
 use fatwood_functions::{error::external, library::as_one_call};
 
+use crate::logical::Step;
+
 /// Calls that nest this deep become one.
 const MAX_DEPTH: usize = 24;
+/// The most projections with calls that may be merged into one.
+const MAX_MERGED: usize = 16;
 
 /// `plan` with one call in the place of each deep nest.
 pub(super) fn flattened(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -30,9 +34,31 @@ pub(super) fn flattened(plan: LogicalPlan) -> Result<LogicalPlan> {
             inputs.iter().for_each(|input| all.merge(input));
             all
         });
-        node.map_expressions(|expr| Ok(Transformed::yes(flatten(expr, &|| &schema)?.0)))
+        let flat =
+            node.map_expressions(|expr| Ok(Transformed::yes(flatten(expr, &|| &schema)?.0)))?;
+        flat.map_data(|node| Ok(bounded(node)))
     };
     Ok(plan.transform_up_with_subqueries(flatten_node)?.data)
+}
+
+/// `node` beneath a boundary, if it is the last projection that may be merged with those before it.
+fn bounded(node: LogicalPlan) -> LogicalPlan {
+    let has_call = |node: &LogicalPlan| {
+        let is_call = |part: &Expr| Ok(matches!(part, Expr::ScalarFunction(_)));
+        matches!(node, LogicalPlan::Projection(step) if step.expr.iter().any(|expr| expr.exists(is_call).unwrap_or(false)))
+    };
+    let chain = iter::successors(Some(&node), |step| match step {
+        LogicalPlan::Projection(projection) => Some(&*projection.input),
+        LogicalPlan::Filter(filter) => Some(&*filter.input),
+        _ => None,
+    });
+    let is_full = has_call(&node) && chain.filter(|step| has_call(step)).count() >= MAX_MERGED;
+    // A correlated subquery could not be made a join across the boundary.
+    if is_full && node.all_out_ref_exprs().is_empty() {
+        Step::Boundary.over(Arc::new(node))
+    } else {
+        node
+    }
 }
 
 /// `expr` without deep nests, and how deep its calls still nest. That is `None` if it has a part that must stay

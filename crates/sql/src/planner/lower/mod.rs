@@ -194,6 +194,7 @@ impl Lowerer {
     fn step(&mut self, step: &Step, input: &LogicalPlan, order: Order) -> Result<Node> {
         Ok(match step {
             Step::Ordered => self.node(input, Order::Matters)?,
+            Step::Boundary => self.node(input, order)?,
             Step::Hint(strategy) => {
                 Kind::Hint(*strategy).keeping_columns_of(self.node(input, order)?)
             }

@@ -15,6 +15,8 @@ use crate::Result;
 const REDUCER_BYTES: f64 = 8e6;
 /// Less than this is not worth a task of its own.
 const MIN_TASK_BYTES: f64 = 256e3;
+/// The same for a task that fetches its input from other executors.
+const MIN_FETCHING_TASK_BYTES: f64 = 2e6;
 const TASKS_PER_THREAD: usize = 8;
 /// With many threads a shuffle has fewer reducers for each, since its blocks are as many as its map tasks
 /// times its reducers.
@@ -84,7 +86,13 @@ impl Compiler<'_> {
     fn task_bytes(&self, inputs: &[&Exchange]) -> f64 {
         let total: f64 = inputs.iter().map(|input| input.size().bytes).sum();
         let even = total / self.even_tasks() as f64;
-        even.min(REDUCER_BYTES)
+        let worthwhile = if self.capacity().executors > 1 {
+            even.max(MIN_FETCHING_TASK_BYTES)
+        } else {
+            even
+        };
+        worthwhile
+            .min(REDUCER_BYTES)
             .min(self.task_memory() / 8.0)
             .max(MIN_TASK_BYTES)
     }
