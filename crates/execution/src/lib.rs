@@ -28,4 +28,5 @@ pub use context::TaskContext;
 pub use exchange::HeldBatch;
 pub use key_set::KeySet;
 pub use keys::{integers, is_integer};
+pub use operators::table_bytes;
 pub use stage::{Meters, OperatorReport, Stage};

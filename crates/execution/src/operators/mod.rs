@@ -17,6 +17,7 @@ pub(crate) use chain::Chain;
 pub(crate) use coalesce::coalesced;
 pub(crate) use explode::explode;
 pub(crate) use group_limit::group_limit;
+pub use join::table_bytes;
 pub(crate) use join::{Build, HashJoin, Table};
 pub(crate) use limit::limit;
 pub(crate) use sort::sort;

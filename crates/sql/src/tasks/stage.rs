@@ -21,7 +21,7 @@ use fatwood_execution::{
     with_schema,
 };
 use fatwood_functions::error::{Translate, external};
-use fatwood_shuffle::internal::QUERY_TASK_BYTES;
+use fatwood_shuffle::internal::{QUERY_TASK_BYTES, Reservation};
 use serde::{Deserialize, Serialize};
 
 use super::{batches, context_of};
@@ -31,6 +31,9 @@ use crate::Result;
 const COLUMN_BYTES: usize = 64 << 10;
 /// So many columns are within what any task counts on.
 const FEW_COLUMNS: usize = 256;
+
+/// The most that a task reserves for the batches that pass through it, and for what the allocator keeps of them.
+const MAX_PASSING_BYTES: usize = 24 << 20;
 
 /// What the stages of one query share.
 pub(crate) struct Runtime {
@@ -79,6 +82,7 @@ struct Attempt {
     meters: Meters,
     work: Arc<Work>,
     task: Task,
+    _passing: Reservation,
 }
 
 impl Runtime {
@@ -133,7 +137,11 @@ impl Runtime {
             let feeds = work.feeds.iter().map(|feed| feed.open(partition, task));
             let context = context_of(task, partition);
             let (output, meters) = work.stage.start(feeds.collect(), &context).computed()?;
+            let budget = &task.resources().budget;
+            let mut passing = budget.working_for_query();
+            passing.grow(MAX_PASSING_BYTES.min(budget.query_task_share() / 4));
             let attempt = Attempt {
+                _passing: passing,
                 output,
                 meters,
                 work,

@@ -18,6 +18,8 @@ use crate::{planner::Compiled, tasks};
 /// The driver encodes a Parquet file that has more columns than this. A split of such a table has few
 /// rows, and with a row group for each the footer would outgrow the memory.
 const MAX_COLUMNS_FOR_TASKS: usize = 1000;
+/// About what a Parquet writer holds for each column of such a file.
+const COLUMN_WRITER_BYTES: usize = 40 << 10;
 
 /// Writes all of a query's rows to one sink, from the *pieces* that tasks send to the driver.
 pub(crate) struct OneFile<'a> {
@@ -58,6 +60,10 @@ impl<'a> OneFile<'a> {
         let is_wide = compiled.schema.fields().len() > MAX_COLUMNS_FOR_TASKS;
         if self.encoding == Encoding::RowGroups && !is_wide {
             return row_groups::write(compiled, self.format, self.options, sink);
+        }
+        let mut writer_memory = compiled.rows.context().resources().budget.working();
+        if self.encoding == Encoding::RowGroups {
+            writer_memory.grow(COLUMN_WRITER_BYTES * compiled.schema.fields().len());
         }
         let pieces = self.pieces(&compiled)?;
         self.write(compiled.schema.clone(), tasks::results(&pieces)?, sink)

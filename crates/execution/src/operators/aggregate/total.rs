@@ -62,7 +62,12 @@ impl Total {
     fn new(spec: &Spec) -> Result<Self> {
         let mut accumulators: Vec<Box<dyn Accumulator>> = Vec::new();
         for (position, call) in spec.calls.iter().enumerate() {
-            accumulators.push(if call.is_distinct {
+            let counts_integers =
+                call.function.name() == "count" && call.input_types[0].is_signed_integer();
+            accumulators.push(if call.is_distinct && counts_integers {
+                // DataFusion's set of integers is quicker than a table of keys, and has the same state.
+                call.accumulators()?.create_accumulator()?
+            } else if call.is_distinct {
                 Box::new(DistinctValues::new(spec, position)?)
             } else {
                 spec.functions[position].create_accumulator()?

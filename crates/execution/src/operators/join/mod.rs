@@ -35,6 +35,14 @@ const INDEX_BYTES_PER_ROW: usize = 32;
 /// A table numbers its rows with 32 bits.
 const MAX_TABLE_ROWS: usize = i32::MAX as usize;
 
+/// The memory that building a table takes, for so many `rows` that have `bytes` in all. They exist twice while
+/// they are put in order, or while their texts are indexed.
+pub fn table_bytes(bytes: usize, rows: usize) -> usize {
+    bytes
+        .saturating_mul(2)
+        .saturating_add(rows.saturating_mul(INDEX_BYTES_PER_ROW))
+}
+
 /// A join, bound for one task.
 #[derive(Clone)]
 pub(crate) struct HashJoin {
@@ -136,8 +144,7 @@ impl HashJoin {
         let mut count = 0;
         for rows in left {
             let rows = without_slack(&rows?)?;
-            // The rows exist twice while they are put in order, or while their texts are indexed.
-            bytes += 2 * logical_size(&rows) + INDEX_BYTES_PER_ROW * rows.num_rows();
+            bytes += table_bytes(logical_size(&rows), rows.num_rows());
             count += rows.num_rows();
             batches.push(rows);
             if !memory.try_hold_beyond_share(bytes) || count >= MAX_TABLE_ROWS {

@@ -6,6 +6,7 @@
 use std::fmt;
 
 use fatwood_core::internal::Capacity;
+use fatwood_execution::table_bytes;
 
 use super::Size;
 use crate::logical::Strategy;
@@ -25,7 +26,8 @@ const CACHED_BYTES: f64 = 32e6;
 
 /// Whether each executor can hold a table of these rows beside its other work. All its tasks share the one table.
 pub(super) fn fits_everywhere(size: Size, capacity: Capacity) -> bool {
-    size.bytes * TABLE_OVERHEAD <= capacity.memory as f64 / 4.0
+    (size.bytes * TABLE_OVERHEAD).max(table_bytes(size.bytes as usize, size.rows as usize) as f64)
+        <= capacity.memory as f64 / 4.0
 }
 
 /// What the costs of the strategies for one join depend on.
