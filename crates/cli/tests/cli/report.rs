@@ -174,7 +174,8 @@ fn encoded_pieces_are_not_shown_as_rows() {
     let table = stats
         .lines()
         .skip_while(|line| !line.starts_with("stage  tasks"))
-        .skip(1);
+        .skip(1)
+        .take_while(|line| !line.starts_with("total"));
     let rows_out: Vec<_> = table
         .filter_map(|row| row.split_whitespace().nth(6))
         .collect();
@@ -186,6 +187,25 @@ fn encoded_pieces_are_not_shown_as_rows() {
             .count(),
         1
     );
+}
+
+#[test]
+fn the_critical_path_of_many_tasks_is_a_part_of_their_cpu_time() {
+    let shell = Shell::new();
+    let query = "SELECT max(id % 7) FROM range(0, 32000000, 1, 32)";
+    let stats = shell
+        .run(&format!(
+            "fatwood sql '{query}' --stats --event-log job.jsonl"
+        ))
+        .stderr;
+    let seconds_after = |label: &str| -> f64 {
+        let (_, rest) = stats.rsplit_once(label).unwrap();
+        rest.split_whitespace().next().unwrap().parse().unwrap()
+    };
+    let path = seconds_after("critical path");
+    assert!(0.0 < path && path < seconds_after("CPU"), "{stats}");
+    let page = shell.output("fatwood report job.jsonl");
+    assert!(page.contains("<dt>Critical path</dt>"));
 }
 
 #[test]
