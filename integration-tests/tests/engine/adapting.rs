@@ -184,7 +184,7 @@ fn small_reducers_share_a_task_unless_their_number_was_chosen() {
 fn a_skewed_reducer_is_split_even_if_its_key_is_null() {
     for key in ["hot", "sparse"] {
         let sql = format!(
-            "SELECT count(a.id), sum(b.shop) FROM facts a LEFT JOIN facts b ON a.{key} = b.id"
+            "SELECT count(a.id), sum(a.shop), sum(b.shop) FROM facts a LEFT JOIN facts b ON a.{key} = b.id"
         );
         let runs = on_and_off(
             "split_skew",

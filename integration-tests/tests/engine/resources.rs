@@ -59,13 +59,13 @@ fn spilled(sql: &str) -> Vec<String> {
 fn percentiles_and_the_mode_of_a_group_that_outgrows_the_budget() {
     // Each number below 400,000 comes once, in a shuffled order. The mode has one repeat.
     let sql = "SELECT median(n), percentile(n, array(0, 0.25, 1)), percentile_approx(n, 0.75),
-                      percentile_approx(lpad(n, 20, '0'), 0.5), mode(if(n = 9, 77, n)), count(*), max(n),
+                      percentile_approx(n + 100000000000000000000, 0.5), mode(if(n = 9, 77, n)), count(*), max(n),
                       median(n) FILTER (WHERE n < 0), mode(n) FILTER (WHERE n < 0)
                FROM (SELECT id * 7919 % 400000 AS n FROM range(0, 400000, 1, 5))";
     assert_eq!(
         spilled(sql),
         [
-            "199999.5 [0.0, 99999.75, 399999.0] 299999 00000000000000199999 77 400000 399999 NULL NULL"
+            "199999.5 [0.0, 99999.75, 399999.0] 299999 100000000000000199999 77 400000 399999 NULL NULL"
         ]
     );
 }
