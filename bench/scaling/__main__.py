@@ -36,11 +36,13 @@ def main() -> int:
     def is_chosen(name: str) -> bool:
         return not arguments.patterns or any(re.fullmatch(pattern, name) for pattern in arguments.patterns)
 
+    # The first two parts raise an error at a failure. The others print it and go on.
+    has_run = True
     match arguments.part:
         case "slots":
-            has_run = slots.report(program, is_chosen, arguments.slots)
+            slots.report(program, is_chosen, arguments.slots)
         case "cluster":
-            has_run = cluster.report(program, arguments.runs)
+            cluster.report(program, arguments.runs)
         case "budgets":
             has_run = budgets.report(program, is_chosen, arguments.budget * 10**6)
         case _:

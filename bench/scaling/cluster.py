@@ -11,7 +11,7 @@ MASTERS = ("local[2]", "local-cluster[2,1]")
 FIRST_QUERY = "SELECT count(*) FROM range(0, 100, 1, 4)"
 
 
-def report(program: Program, runs: int) -> bool:
+def report(program: Program, runs: int) -> None:
     """Prints the median seconds of each master, without those that the first query takes by itself."""
     workload = WORKLOADS["tpcds-1"]
     tables = [f"--table={name}={path}" for name, path in workload.tables().items()]
@@ -26,4 +26,3 @@ def report(program: Program, runs: int) -> bool:
     medians = [statistics.median(seconds[master]) for master in MASTERS]
     for master, median in zip(MASTERS, medians, strict=True):
         print(f"{master:20}{median:8.2f} s{median / medians[0]:6.2f}")
-    return True

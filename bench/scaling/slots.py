@@ -31,7 +31,7 @@ def _line(name: str, on_two: float, figures: list[list[float]]) -> str:
     return f"{name:6}{on_two:8.2f}{''.join(cells)}"
 
 
-def report(program: Program, is_chosen: Callable[[str], bool], slots: list[int]) -> bool:
+def report(program: Program, is_chosen: Callable[[str], bool], slots: list[int]) -> None:
     """Prints a line for each query, and their total."""
     workload = WORKLOADS["tpch-10"]
     tables = [f"--table={name}={path}" for name, path in workload.tables().items()]
@@ -49,4 +49,3 @@ def report(program: Program, is_chosen: Callable[[str], bool], slots: list[int])
         total_on_two += on_two
         totals = [[a + b for a, b in zip(*pair, strict=True)] for pair in zip(totals, figures, strict=True)]
     print(_line("total", total_on_two, totals))
-    return True

@@ -17,7 +17,7 @@ pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 /// The most rows in a batch that an operator makes.
 pub(crate) const BATCH_ROWS: usize = 8192;
-/// An operator that makes much from little keeps its batches to about this size.
+/// An operator whose output may be far larger than its input keeps its batches to about this size.
 pub(crate) const BATCH_BYTES: usize = 4 << 20;
 
 /// The batches that `open` gives. It is not called until the first batch is asked for.

@@ -61,7 +61,8 @@ fn copied_constant_bytes(step: &Step) -> usize {
         .sum()
 }
 
-/// A chain that may make much from little, and so takes as few rows at a time as keep its batches small.
+/// A chain whose output may be far larger than its input. It takes as few rows at a time as keep its
+/// batches small.
 struct InSlices {
     chain: Chain,
     input: Batches,

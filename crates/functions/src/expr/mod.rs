@@ -225,7 +225,7 @@ impl Expr {
         self.functions().all(Function::takes_any_value)
     }
 
-    /// Whether the expression calls a function that can make much from little, as `repeat` does.
+    /// Whether the expression calls an expanding function, such as `repeat`.
     pub fn may_expand(&self) -> bool {
         self.functions().any(Function::may_expand)
     }

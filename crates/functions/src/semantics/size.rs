@@ -1,7 +1,8 @@
 //! How large values are, and how large a function may make them.
 //!
-//! A few functions make much from little, as `repeat` does. They ask an [`Allowance`] first. A caller
-//! that has [set a limit](with_output_limit) learns when that stopped one, and tries fewer rows.
+//! An *expanding* function, such as `repeat`, can give far more bytes than its arguments hold. It
+//! asks an [`Allowance`] first. A caller that has [set a limit](with_output_limit) learns when that
+//! stopped one, and tries fewer rows. For any other caller, one batch may take as much as one value.
 
 use std::cell::Cell;
 
@@ -16,8 +17,8 @@ const VIEW_BYTES: usize = 16;
 const OFFSET_BYTES: usize = 4;
 
 thread_local! {
-    /// The bytes that one call of an expanding function may give.
-    static OUTPUT_LIMIT: Cell<usize> = const { Cell::new(usize::MAX) };
+    /// The bytes that one call of an expanding function may give, if its caller has set a limit.
+    static OUTPUT_LIMIT: Cell<Option<usize>> = const { Cell::new(None) };
     /// Whether a call has failed for that limit.
     static WAS_EXCEEDED: Cell<bool> = const { Cell::new(false) };
 }
@@ -64,7 +65,7 @@ pub struct Limited<R> {
 /// Runs `compute`, in which each call of an expanding function may give so many `bytes`.
 pub fn with_output_limit<R>(bytes: usize, compute: impl FnOnce() -> R) -> Limited<R> {
     /// Puts the earlier limit back, even after a panic.
-    struct Restore(usize);
+    struct Restore(Option<usize>);
 
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -72,7 +73,7 @@ pub fn with_output_limit<R>(bytes: usize, compute: impl FnOnce() -> R) -> Limite
         }
     }
 
-    let _earlier = Restore(OUTPUT_LIMIT.replace(bytes));
+    let _earlier = Restore(OUTPUT_LIMIT.replace(Some(bytes)));
     WAS_EXCEEDED.set(false);
     Limited {
         outcome: compute(),
@@ -90,7 +91,7 @@ impl Allowance {
     pub fn of(function: &'static str) -> Self {
         Self {
             function,
-            left: OUTPUT_LIMIT.get(),
+            left: OUTPUT_LIMIT.get().unwrap_or(MAX_VALUE_BYTES),
         }
     }
 
@@ -111,10 +112,30 @@ impl Allowance {
         if bytes > MAX_VALUE_BYTES {
             return format!("{function} would make a value of over 1 GiB");
         }
+        let Some(limit) = OUTPUT_LIMIT.get() else {
+            return format!(
+                "{function} would make over 1 GiB for one batch of rows; make it a column of a subquery"
+            );
+        };
         WAS_EXCEEDED.set(true);
-        let megabytes = (OUTPUT_LIMIT.get() - self.left + bytes).div_ceil(1_000_000);
+        let megabytes = (limit - self.left + bytes).div_ceil(1_000_000);
         format!(
             "out of memory: {function} would make {megabytes} MB for one row; raise the memory budget"
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_is_bounded_where_no_caller_has_set_a_limit() {
+        let mut allowance = Allowance::of("repeat");
+        for _ in 0..1024 {
+            allowance.spend(1 << 20, 1).unwrap();
+        }
+        let refusal = allowance.spend(1, 1).unwrap_err();
+        assert!(refusal.starts_with("repeat would make over 1 GiB for one batch"));
     }
 }

@@ -1,4 +1,4 @@
-//! Moves the expressions that can make much from little, as `repeat` does, out of other operators and into a
+//! Moves the calls of expanding functions, such as `repeat`, out of other operators and into a
 //! projection. That takes few rows at a time, and the operator then sees how large the values are.
 
 use std::sync::Arc;

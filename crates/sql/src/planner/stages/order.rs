@@ -1,9 +1,8 @@
 //! The order of inner joins, whatever order the query lists its tables in.
 //!
-//! The inputs run from the smallest up, and each one's keys filter those still to come. Those that
-//! can gain nothing so run at the same time. When the
-//! order is chosen, all but the largest have real sizes. Then the two parts whose join is smallest
-//! are joined, until one is left.
+//! The inputs run from the smallest up, and each one's keys filter those still to come. Inputs that
+//! can gain no filter from each other run at the same time. So all but the largest have real sizes
+//! when the order is chosen. Then the two parts whose join is smallest are joined, until one is left.
 
 use std::sync::Arc;
 
