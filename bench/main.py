@@ -12,6 +12,7 @@ import file_workloads
 import operator_workloads
 import plugin_workloads
 import rdd_workloads
+import reading_workloads
 import shell_workloads
 import sql_workloads
 import structured_workloads
@@ -37,6 +38,7 @@ WORKLOADS: dict[str, Workload] = {
     "web-analytics": web_workload.WORKLOAD,
     **operator_workloads.WORKLOADS,
     **file_workloads.WORKLOADS,
+    **reading_workloads.WORKLOADS,
     **structured_workloads.WORKLOADS,
     **shell_workloads.WORKLOADS,
     **plugin_workloads.WORKLOADS,

@@ -60,15 +60,33 @@ def start_polars(job: Job) -> Engine:
     os.environ["POLARS_MAX_THREADS"] = str(job.threads)
     import polars
 
+    def scan(path: str) -> Any:
+        if kind(path) == "xlsx":
+            return polars.read_excel(path).lazy()
+        return getattr(polars, f"scan_{kind(path).replace('json', 'ndjson')}")(path)
+
     def run(query: str, tables: dict[str, str]) -> Iterable[Iterable[Any]]:
-        frames = {
-            name: getattr(polars, f"scan_{kind(path).replace('json', 'ndjson')}")(path) for name, path in tables.items()
-        }
-        result = polars.SQLContext(frames).execute(query)
+        result = polars.SQLContext({name: scan(path) for name, path in tables.items()}).execute(query)
         if job.output:
             result.sink_parquet(job.output, compression="snappy")
             return []
         return list(result.collect(engine="streaming").rows())
+
+    return run
+
+
+def start_pyarrow(job: Job) -> Engine:
+    """pyarrow reads whole ORC files, and has no SQL. DuckDB answers the query from what it has read."""
+    import duckdb
+    import pyarrow.orc
+
+    pyarrow.set_cpu_count(job.threads)
+    connection = duckdb.connect(config={"threads": job.threads})
+
+    def run(query: str, tables: dict[str, str]) -> Iterable[Iterable[Any]]:
+        for name, path in tables.items():
+            connection.register(name, pyarrow.orc.read_table(path))
+        return list(connection.execute(query).fetchall())
 
     return run
 

@@ -6,7 +6,7 @@ use fatwood_core::formats::{
     Input,
     arrow_array::{ArrayRef, RecordBatch, StringArray, UInt64Array},
     internal::{About, InputOptions, Options, OutputOptions, options_of},
-    schema::sql_name,
+    schema::{Unit, sql_name},
 };
 use fatwood_sql::Session;
 
@@ -18,7 +18,7 @@ use crate::{
     stdout,
 };
 
-/// Prints a row for each column of an input, and then for each fact about the input itself.
+/// Prints a row for each column of an input, for each unit, and then for each fact about the input itself.
 pub fn schema(arguments: &Inspect) -> Result {
     struct Row<'a> {
         kind: &'a str,
@@ -32,6 +32,11 @@ pub fn schema(arguments: &Inspect) -> Result {
     let mut add = |kind, name, value| rows.push(Row { kind, name, value });
     for field in description.schema.fields() {
         add("column", field.name().as_str(), sql_name(field.data_type()));
+    }
+    for field in description.schema.fields() {
+        if let Some(unit) = Unit::of(field) {
+            add("unit", field.name().as_str(), unit.symbol().to_owned());
+        }
     }
     add("input", "format", input.format().to_owned());
     add("input", "files", input.files().len().to_string());

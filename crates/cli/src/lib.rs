@@ -12,6 +12,7 @@ mod critical_path;
 mod display;
 mod engine;
 mod failure;
+mod first_rows;
 mod formats;
 mod inspect;
 mod interrupt;

@@ -13,6 +13,7 @@ use fatwood_sql::{Error, Statement};
 use crate::{
     arguments::{Job, Sql},
     failure::{Failure, Result},
+    first_rows::with_enough_input,
     job::Started,
     shell, stdout,
 };
@@ -84,7 +85,13 @@ fn run_statements(
 ) -> Result {
     for statement in statements {
         started.with_progress(|| {
-            let rows = statement.run().map_err(|error| failure_in(file, error))?;
+            let run = || statement.run().map_err(|error| failure_in(file, error));
+            // A later statement could want more of a pipe.
+            let rows = if statements.len() == 1 && statement.is_query() {
+                with_enough_input(&started.session, run)?
+            } else {
+                run()?
+            };
             let delivered = job.deliver_result(statement, &rows);
             // A reader that wants no more rows has not asked for the rest of the script to be
             // skipped.

@@ -23,14 +23,16 @@ pub struct Folder {
 impl Folder {
     /// The folder at `path`. This does not touch storage.
     pub fn new(path: &str) -> Result<Self> {
+        let path = paths::without_file_scheme(path).into_owned();
         Ok(Self {
-            storage: for_path(path)?,
-            path: path.to_owned(),
+            storage: for_path(&path)?,
+            path,
         })
     }
 
     /// A path that means the same from any working folder.
     pub fn absolute(path: &str) -> Result<String> {
+        let path = &*paths::without_file_scheme(path);
         if is_remote(path) {
             return Ok(path.to_owned());
         }

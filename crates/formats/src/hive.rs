@@ -13,7 +13,10 @@ use percent_encoding::{percent_decode_str, percent_encode_byte};
 
 use crate::{
     Bounds, Error, Predicate, Result, Value,
-    cells::{Candidates, Cell, CellOptions, Cells, Column, InferredType, Notation, calendar},
+    cells::{
+        Amount, Buffers, Candidates, Cell, CellOptions, Cells, Column, InferredType, Notation,
+        calendar, notation,
+    },
     paths::beneath,
     schema::{self, WRITTEN_TYPES},
     storage::names::is_partition,
@@ -180,10 +183,14 @@ pub(crate) fn describe(folders: impl Iterator<Item = Vec<PartitionValue>>) -> Ve
 
 /// The type of a partition column that has these values.
 fn infer_type(values: &BTreeSet<String>) -> DataType {
-    let mut candidates = Candidates::new(&CellOptions::with_decimal_point()).only_plain();
-    let mut buffer = Vec::new();
+    if values.iter().any(|value| is_only_a_name(value)) {
+        return DataType::Utf8View;
+    }
+    let options = CellOptions::default().or_decimal_point();
+    let mut candidates = Candidates::new(&options, "", None).only_plain();
+    let mut buffers = Buffers::default();
     for value in values {
-        candidates.add(&FolderValue(value).cell(0, 0), &mut buffer);
+        candidates.add(&FolderValue(value).cell(0, 0), &mut buffers);
     }
 
     let InferredType {
@@ -200,6 +207,18 @@ fn infer_type(values: &BTreeSet<String>) -> DataType {
     } else {
         DataType::Utf8View
     }
+}
+
+/// Whether a folder's `value` is text, though a cell of CSV would be a null, an amount or a date. No
+/// engine names a folder so for such a value, and `NA` is more likely a region. Only `null` is a null,
+/// since it is DuckDB's name for one.
+fn is_only_a_name(value: &str) -> bool {
+    let text = value.as_bytes();
+    let is_null_word = notation::is_null(text) && !value.is_empty();
+    (is_null_word && !value.eq_ignore_ascii_case("null"))
+        || value.trim() != value
+        || Amount::parse(text).is_some()
+        || calendar::three_pairs(text).is_some()
 }
 
 fn has_fractions(data_type: &DataType) -> bool {
@@ -338,8 +357,6 @@ unsafe impl Cells for FolderValue<'_> {
     }
 
     fn cell(&self, _: usize, _: usize) -> Cell<'_> {
-        // Only `null` can be a null, since it is DuckDB's name for one. Any other text counts as
-        // quoted: `NA` is more likely a region.
         Cell {
             text: self.0.as_bytes().into(),
             is_quoted: !self.0.eq_ignore_ascii_case("null"),

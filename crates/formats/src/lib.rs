@@ -32,7 +32,8 @@
         feature = "json",
         feature = "log",
         feature = "parquet",
-        feature = "text"
+        feature = "text",
+        feature = "xlsx"
     )),
     allow(unused)
 )]
@@ -58,6 +59,7 @@ mod output;
 mod panics;
 mod paths;
 mod plugin;
+mod reader;
 #[cfg(feature = "records")]
 mod records;
 mod registry;
@@ -79,6 +81,7 @@ pub use format::{
     Usage, Value,
 };
 pub use input::{FileRange, Files, Input, Scan, Split};
+pub use reader::FormatReader;
 pub use registry::Registry;
 pub use source::{Fetch, Source};
 pub use storage::FileInfo;
@@ -112,7 +115,7 @@ pub mod internal {
         folder::Folder,
         format::{About, InputOptions, OptionSpec, Options, configured, options_of},
         hive::folder_name,
-        input::{Piece, Reading, Stream, Unparsed},
+        input::{Piece, PipeCopy, Reading, Stream, Unparsed},
         journal::{Job, JobSnapshot, Journal, Lease},
         linked::{Code, Function, SigningKey},
         notes::{Notebook, Notes},
@@ -121,6 +124,7 @@ pub mod internal {
             abandon_outputs, foreign_files_in, remove_folder, sweep_beside,
         },
         panics::panic_message,
+        paths::without_file_scheme,
         plugin::{ABI_VERSION, Library, Object, exported},
         rejects::News,
         source::remove_copies,

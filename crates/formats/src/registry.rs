@@ -11,6 +11,10 @@ use crate::{
     paths, storage,
 };
 
+/// The built-in formats that are younger than the plugin interface. A plugin for one of them must still
+/// load, so it takes that format's name and extensions.
+const YIELDING: [&str; 3] = ["orc", "xlsx", "xml"];
+
 /// Formats by name, by file extension and by URL scheme. The default holds the built-in ones.
 #[derive(Clone)]
 pub struct Registry {
@@ -73,6 +77,9 @@ impl Registry {
         let mut extended = self.clone();
         for format in library.inputs() {
             self.check_claims(format.about(), extended.inputs().map(AnyInput::about))?;
+            extended
+                .inputs
+                .retain(|known| known.about().name != format.about().name);
             extended.inputs.push(format);
         }
         for format in library.outputs() {
@@ -104,8 +111,9 @@ impl Registry {
         }
 
         for old in known {
-            if let Some(claim) = shared_claim(new, old) {
-                let plugin = self.plugins.iter().find(|plugin| plugin.has(&old.name));
+            let plugin = self.plugins.iter().find(|plugin| plugin.has(&old.name));
+            let yields = plugin.is_none() && YIELDING.contains(&&*old.name);
+            if let Some(claim) = shared_claim(new, old).filter(|_| !yields) {
                 let place = plugin.map_or("this program".into(), |plugin| {
                     plugin.path().display().to_string()
                 });
@@ -173,11 +181,17 @@ impl Registry {
 
     /// The input format that a path's extension selects.
     pub fn input_for(&self, path: &str) -> Option<AnyInput> {
-        let extension = codec::extension_and_codec(path).0?;
-        self.inputs
-            .iter()
-            .rfind(|format| format.about().extensions.contains(&extension))
-            .cloned()
+        let claimant = |extension: &str| {
+            let claims =
+                |format: &&AnyInput| format.about().extensions.iter().any(|own| own == extension);
+            self.inputs.iter().rfind(claims).cloned()
+        };
+        if paths::has_extension(path, "zip")
+            && let Some(format) = claimant("zip")
+        {
+            return Some(format);
+        }
+        claimant(&codec::extension_and_codec(path).0?)
     }
 
     /// The input format that claims a URL's scheme.

@@ -41,7 +41,7 @@ impl Display {
         let Some(name) = self.format.as_deref() else {
             return Ok(if is_terminal { PREVIEW } else { "csv" });
         };
-        if is_terminal && matches!(name.to_lowercase().as_str(), "arrow" | "parquet") {
+        if is_terminal && matches!(name.to_lowercase().as_str(), "arrow" | "parquet" | "xlsx") {
             return Err(Failure::Usage(format!(
                 "{name} is not text; name a file with -o"
             )));

@@ -16,6 +16,7 @@ mod words;
 
 use std::{
     io::{self, IsTerminal},
+    ops::Range,
     time::Instant,
 };
 
@@ -30,6 +31,7 @@ use crate::{
     arguments::{Job, Run, verbs::Verb},
     display::PREVIEW,
     failure::{Failure, Result},
+    first_rows::with_enough_input,
 };
 
 /// The rows that come out of a verb, or why it cannot be applied.
@@ -62,12 +64,30 @@ pub fn run(Run { inputs, job }: Run, steps: &[Step]) -> Result {
 
 /// Opens the inputs, and applies each verb in turn.
 fn plan(session: &Session, inputs: &[String], steps: &[Step], job: &Job) -> Result<DataFrame> {
-    let mut rows = inputs::open_all(session, inputs)?;
-    for (index, step) in steps.iter().enumerate() {
-        rows = apply(&step.verb, &rows)
-            .and_then(with_unique_names)
-            .map_err(|error| step_failure(step, index + 1, error))?;
-    }
+    let through = |mut rows: DataFrame, verbs: Range<usize>| -> Result<DataFrame> {
+        for index in verbs {
+            let step = &steps[index];
+            rows = apply(&step.verb, &rows)
+                .and_then(with_unique_names)
+                .map_err(|error| step_failure(step, index + 1, error))?;
+        }
+        Ok(rows)
+    };
+    let open = || inputs::open_all(session, inputs);
+    let streaming = steps
+        .iter()
+        .take_while(|step| takes_rows_one_by_one(&step.verb));
+    let mut rows = match streaming.count() {
+        head if let Some(Step {
+            verb: Verb::Head(_),
+            ..
+        }) = steps.get(head) =>
+        {
+            let first_rows = with_enough_input(session, || through(open()?, 0..head + 1))?;
+            through(first_rows, head + 1..steps.len())?
+        }
+        _ => through(open()?, 0..steps.len())?,
+    };
 
     let is_for_people = job.output.path.is_none()
         && io::stdout().is_terminal()
@@ -79,6 +99,23 @@ fn plan(session: &Session, inputs: &[String], steps: &[Step], job: &Job) -> Resu
         rows = histogram::with_bars(&rows)?;
     }
     Ok(rows.check_options()?)
+}
+
+fn takes_rows_one_by_one(verb: &Verb) -> bool {
+    matches!(
+        verb,
+        Verb::Filter { .. }
+            | Verb::Select { .. }
+            | Verb::Drop { .. }
+            | Verb::Rename { .. }
+            | Verb::With { .. }
+            | Verb::Explode(_)
+            | Verb::Flatten { .. }
+            | Verb::FillNull { .. }
+            | Verb::Grep(_)
+            | Verb::Parse(_)
+            | Verb::Sql { .. }
+    )
 }
 
 /// Puts a verb's name and number before an error in its words.

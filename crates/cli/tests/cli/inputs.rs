@@ -125,3 +125,104 @@ fn what_only_an_unlisted_folder_has_is_found() {
     );
     assert_eq!(shell.rows("SELECT max(more) FROM 't'", ""), "x");
 }
+
+#[test]
+fn a_limit_ends_when_it_has_its_rows_though_the_pipe_stays_open() {
+    let shell = Shell::new();
+    for command in [
+        "run - then filter 'n > 1' then head 2",
+        "sql \"SELECT n FROM '-' WHERE n > 1 LIMIT 2\"",
+    ] {
+        // The writer ends only when it is told that the command has.
+        let line = format!(
+            "rm -f done; (echo n; seq 2; sleep 0.3; seq 3 5; until [ -e done ]; do sleep 0.1; done) \
+             | (timeout 60 fatwood {command}; touch done)"
+        );
+        assert_eq!(shell.output(&line), "n\n2\n3\n");
+    }
+    let slow = "(echo n; seq 2; sleep 0.3; printf 3)";
+    for (command, expected) in [
+        ("run - then head 5", "n\n1\n2\n3\n"),
+        ("run - then sort n --reverse then head 1", "n\n3\n"),
+        ("sql \"SELECT max(n) AS n FROM '-' LIMIT 1\"", "n\n3\n"),
+        (
+            "sql \"SELECT count(*) OVER () AS n FROM '-' LIMIT 1\"",
+            "n\n3\n",
+        ),
+    ] {
+        assert_eq!(
+            shell.output(&format!("{slow} | fatwood {command}")),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_unit_stays_with_a_column_that_is_only_passed_on() {
+    let shell = Shell::new();
+    shell.write("a.csv", "item,price\nsaw,$9.50\nlathe,\"$1,200.00\"\n");
+    shell.write("b.csv", "item,price\naxe,€3.00\n");
+    assert!(
+        shell
+            .output("fatwood schema a.csv")
+            .contains("\nunit,price,$\n")
+    );
+    for master in MASTERS {
+        let query = "SELECT price AS cost, price + 0 FROM 'a.csv' ORDER BY price DESC LIMIT 1";
+        assert_eq!(shell.rows(query, master), "$1200.00,1200.0");
+    }
+    for copy in ["c.parquet", "parts/", "c.csv", "c.arrow"] {
+        shell.output(&format!(
+            "fatwood run a.csv then filter 'price < 10' -o {copy}"
+        ));
+        assert_eq!(
+            shell.rows(&format!("SELECT price FROM '{copy}'"), ""),
+            "$9.50"
+        );
+    }
+    let with = |other: &str| {
+        let query = format!(
+            "(SELECT price FROM 'a.csv' UNION ALL SELECT price FROM '{other}') ORDER BY 1 LIMIT 1"
+        );
+        shell.rows(&query, "")
+    };
+    assert_eq!([with("c.parquet"), with("b.csv")], ["$9.50", "3.0"]);
+}
+
+#[test]
+fn an_array_in_an_envelope_gets_advice_that_works() {
+    let shell = Shell::new();
+    shell.write(
+        "a.json",
+        r#"{"count":2,"page":{"data":[{"id":1},{"id":2}]}}"#,
+    );
+    let advice = "SELECT inline(page.data)";
+    assert!(
+        shell
+            .error("fatwood sql \"SELECT id FROM 'a.json'\"")
+            .contains(advice)
+    );
+    assert!(
+        shell
+            .output("fatwood run a.json then count 2>&1")
+            .contains(advice)
+    );
+    let unwrapped = shell.output(&format!("fatwood sql \"{advice} FROM 'a.json'\" 2>&1"));
+    assert_eq!(unwrapped, "id\n1\n2\n");
+}
+
+#[test]
+fn workbooks_and_file_urls_are_read_and_written_on_a_cluster_too() {
+    let shell = Shell::new();
+    let here = format!("file://{}", shell.path().display());
+    for master in MASTERS {
+        let query = "SELECT id, date_add(DATE '2024-01-31', int(id)) AS day FROM range(3)";
+        for path in ["a.xlsx", "parts/"] {
+            shell.output(&format!(
+                "fatwood sql \"{query}\" -o {here}/{path} --overwrite {master}"
+            ));
+            let last_day = format!("SELECT max(day) FROM '{here}/{path}'");
+            assert_eq!(shell.rows(&last_day, master), "2024-02-02");
+        }
+    }
+}

@@ -4,25 +4,24 @@ mod branches;
 mod builder;
 mod group;
 mod master;
+mod pipes;
 mod strict;
 
 use std::{
     any::Any,
-    collections::HashMap,
     fmt,
-    path::PathBuf,
     sync::{Arc, atomic::AtomicUsize},
 };
 
 pub use builder::{ContextBuilder, EXECUTOR_WAIT, MAX_THREADS, default_memory, parse_size};
-use fatwood_formats::{Files, Input, Registry, Split};
+use fatwood_formats::{Input, Registry, Split};
 use fatwood_shuffle::internal::Resources;
 pub use group::JobGroup;
 pub use master::{ClusterSettings, LAUNCH, Master, MasterKind};
 use parking_lot::Mutex;
 
 use crate::{
-    Error, Result,
+    Result,
     driver::{Capacity, Driver, TaskProgress},
     events::Event,
     lineage::{Node, Owner},
@@ -45,8 +44,7 @@ struct Shared {
     driver: Arc<Driver>,
     formats: Registry,
     split_size: Option<u64>,
-    /// The copy of each pipe that has been read, by its path.
-    pipes: Mutex<HashMap<String, PathBuf>>,
+    pipes: Mutex<pipes::Pipes>,
     /// How many threads have been started for [branches](Context::run_branches), and have not ended.
     branch_threads: AtomicUsize,
 }
@@ -134,26 +132,6 @@ impl Context {
             None => input.default_split_size(self.capacity().query_slots),
         };
         Ok(input.splits(size)?)
-    }
-
-    /// `files` in a form that can be read more than once: a pipe is copied to the scratch folder.
-    #[doc(hidden)]
-    pub fn spooled(&self, files: &Files) -> Result<Files> {
-        if self.formats().source_for(files.path()).is_some() {
-            return Ok(files.clone());
-        }
-        let mut pipes = self.0.pipes.lock();
-        if !pipes.contains_key(files.path()) {
-            let name = format!("pipe-{}", pipes.len());
-            let place = || Ok::<_, Error>(self.resources().scratch.path()?.join(name));
-            if let Some(copy) = files.copy_pipe(place)? {
-                pipes.insert(files.path().to_owned(), copy);
-            }
-        }
-        match pipes.get(files.path()) {
-            Some(copy) => Ok(files.clone().with_copy(copy)),
-            None => Ok(files.clone()),
-        }
     }
 
     pub(crate) fn driver(&self) -> &Arc<Driver> {

@@ -1,19 +1,24 @@
 //! An input format of any type, linked or loaded, with its options set. Whatever it returns is
 //! checked here.
 
-use std::{collections::HashSet, iter, ops::Range, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    iter,
+    ops::Range,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::Address;
 use crate::{
-    Error, Options, Result, Source,
+    Error, FileInfo, Options, Result, Source,
     format::{
         About, Batches, Cuts, DescribeRequest, Description, InputFormat, InputOptions, ReadRequest,
         configured, options_of,
     },
     linked::Function,
-    schema,
+    paths, schema,
 };
 
 /// An input format of any type, with its options set. Cloning it is cheap, and it can be sent to
@@ -33,6 +38,7 @@ pub(crate) trait Reads: Send + Sync {
     fn sent(&self) -> Result<SentInput>;
     fn describe(&self, request: &DescribeRequest) -> Result<Description>;
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches>;
+    fn list(&self, source: &Source) -> Result<Option<Vec<String>>>;
     fn cuts(&self, file: &Source) -> Result<Cuts>;
     fn hosts(&self, file: &Source, range: Range<u64>) -> Result<Vec<String>>;
     fn measure(&self, url: &str) -> Result<u64>;
@@ -73,6 +79,10 @@ impl<F: InputFormat> Reads for F {
         F::read(self, file, request)
     }
 
+    fn list(&self, source: &Source) -> Result<Option<Vec<String>>> {
+        F::list(self, source)
+    }
+
     fn cuts(&self, file: &Source) -> Result<Cuts> {
         F::cuts(self, file)
     }
@@ -100,6 +110,7 @@ impl AnyInput {
                 .collect(),
             projects: F::PROJECTS,
             takes_schema: F::TAKES_SCHEMA,
+            lists: F::LISTS,
             ..About::new(F::NAME, F::EXTENSIONS, &format)
         };
         Self::of(about, Arc::new(format))
@@ -170,6 +181,27 @@ impl AnyInput {
                 }
             }
             Ok(description)
+        })
+    }
+
+    /// The inputs that [`InputFormat::list`] finds in `source`, each of which must be one of its files.
+    pub(crate) fn list(&self, source: &Source) -> Result<Vec<FileInfo>> {
+        self.call_guarded(|code| {
+            let Some(names) = code.list(source)? else {
+                return Ok(vec![source.info().clone()]);
+            };
+            let files = source.files()?;
+            let mut by_path: HashMap<&str, &FileInfo> = files
+                .iter()
+                .map(|file| (&*file.info().path, file.info()))
+                .collect();
+            let take = |name: &String| {
+                let file = by_path.remove(&*paths::join(&source.info().path, name));
+                file.cloned().ok_or_else(|| {
+                    Error::refused(format!("the file {name} is missing, or is listed twice"))
+                })
+            };
+            names.iter().map(take).collect()
         })
     }
 

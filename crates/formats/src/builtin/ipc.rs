@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     BatchWriter, Batches, Cuts, DescribeRequest, Description, Error, InputFormat, OutputFormat,
     ReadRequest, Result, Sink, Source,
-    schema::{convert, declared, stored},
+    schema::{Unit, convert, declared, stored},
 };
 
 const MAGIC: &[u8] = b"ARROW1";
@@ -65,7 +65,9 @@ fn read_footer(file: &Source) -> Result<Option<Footer>> {
 
     let bytes = file.read_range(start..end)?;
     let footer = arrow_ipc::root_as_footer(&bytes).map_err(|_| damaged())?;
-    let schema = arrow_ipc::convert::try_fb_to_schema(footer.schema().ok_or_else(damaged)?)?;
+    let schema = footer.schema().ok_or_else(damaged)?;
+    check_endianness(schema)?;
+    let schema = arrow_ipc::convert::try_fb_to_schema(schema)?;
     Ok(Some(Footer {
         schema: Arc::new(schema),
         version: footer.version(),
@@ -84,9 +86,20 @@ fn read_footer(file: &Source) -> Result<Option<Footer>> {
     }))
 }
 
+/// Fails for a file from a machine that orders the bytes of a number the other way. Arrow's reader
+/// would take them as they are.
+fn check_endianness(schema: arrow_ipc::Schema) -> Result<()> {
+    if schema.endianness().equals_to_target_endianness() {
+        return Ok(());
+    }
+    Err(Error::refused(
+        "a big-endian Arrow file is not supported; write it again with pyarrow, which swaps its bytes",
+    ))
+}
+
 /// A reader for which running out of bytes is an error. A whole stream ends in a marker, after
 /// which Arrow asks for no more.
-struct FailAtEof(BufReader<Box<dyn Read + Send>>);
+struct FailAtEof(Box<dyn Read + Send>);
 
 impl Read for FailAtEof {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -111,6 +124,27 @@ fn stream(file: &Source, columns: Option<Vec<usize>>) -> Result<StreamReader<Fai
             .count();
         content.consume(MAGIC.len() + padding);
     }
+
+    // The first message is the schema. Its length follows a marker, unless the stream is very old.
+    let mut start = Vec::new();
+    content.by_ref().take(4).read_to_end(&mut start)?;
+    if start == CONTINUATION {
+        content.by_ref().take(4).read_to_end(&mut start)?;
+    }
+    let message_start = start.len();
+    let length = start
+        .last_chunk()
+        .map_or(0, |length| u32::from_le_bytes(*length));
+    content
+        .by_ref()
+        .take(length.into())
+        .read_to_end(&mut start)?;
+    let message = arrow_ipc::root_as_message(&start[message_start..]).ok();
+    if let Some(schema) = message.and_then(|message| message.header_as_schema()) {
+        check_endianness(schema)?;
+    }
+
+    let content = Box::new(io::Cursor::new(start).chain(content));
     Ok(StreamReader::try_new(FailAtEof(content), columns)?)
 }
 
@@ -204,7 +238,7 @@ impl OutputFormat for Ipc {
                 other => other,
             };
             let marked = declared::with_markers_of(&declared::type_of(field), &data_type);
-            declared::column(field.name(), &marked)
+            Unit::mark(declared::column(field.name(), &marked), Unit::of(field))
         };
         let schema = Schema::new(schema.fields().iter().map(plain).collect::<Vec<_>>());
         Ok(Box::new(IpcWriter(FileWriter::try_new(sink, &schema)?)))

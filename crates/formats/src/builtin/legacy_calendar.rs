@@ -61,6 +61,15 @@ impl LegacyCalendar {
         })
     }
 
+    /// The calendar of a file that says that all its values are in the legacy one, as ORC can.
+    pub fn throughout(zone: &str) -> Self {
+        Self {
+            has_dates: true,
+            has_instants: true,
+            zone: if zone == "UTC" { "+00:00" } else { zone }.to_owned(),
+        }
+    }
+
     pub fn rebase_batch(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         leaves::map_batch(batch, &|values, _| self.rebase(values))
     }
@@ -119,7 +128,7 @@ impl LegacyCalendar {
 
 /// The Gregorian day with the same year, month and day as `days` has in the legacy calendar. A leap
 /// day that only the Julian calendar has becomes the first of March.
-fn rebased_day(days: i32) -> i32 {
+pub(super) fn rebased_day(days: i32) -> i32 {
     /// The first of March of the Julian year 0, from which each fourth year ends in a leap day.
     const START: i64 = -719_470;
     if days >= FIRST_GREGORIAN_DAY {

@@ -14,23 +14,26 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Batches, Cuts, DescribeRequest, Description, Error, InputFormat, ReadRequest, Result, Seen,
     Source,
-    cells::{self, Candidates, Cell, CellOptions, Cells, FileColumn, Notation},
+    cells::{self, Buffers, Candidates, Cell, CellOptions, Cells, FileColumn, Notation},
     lines::{self, Lines, TextFile, TextOptions},
     schema::is_named,
 };
 
-/// The pattern of a web server's common or combined format. A request that is not a method, a path
-/// and a protocol is kept whole, as the path.
+/// The pattern of a web server's common or combined format, which may start with a virtual host. A
+/// request that is not a method, a path and a protocol is kept whole, as the path. Old servers do not
+/// escape a quote in a request, a referer or an agent, so each of those ends at the first quote after
+/// which the rest of the line fits.
 const WEB: &str = r#"(?x)
-    (?<host>[^\ ]+) \ [^\ ]+ \ (?<user>[^\[]+?) \ \[(?<time>[0-9]{2}/[^\]]+)\]
-    \ "(?:(?<method>[A-Z][A-Z_-]*)\ )? (?<path>(?:[^"\\]|\\.)*?)
+    (?:(?<virtual_host>[^\ ]*[^\ ,])\ )??
+    (?<host>(?:[^\ ]+,\ )*[^\ ]+) \ (?:-|[^\ .:]+) \ (?<user>[^\[]+?) \ \[(?<time>[0-9]{2}/[^\]]+)\]
+    \ "(?:(?<method>[A-Z][A-Z_-]*)\ )? (?<path>(?:[^\\]|\\.)*?)
     (?:\ (?<protocol>[A-Z]+/[0-9.]+))?"
     \ (?<status>[0-9]{3}|-) \ (?<bytes>[0-9]+|-)
-    (?:\ "(?<referer>(?:[^"\\]|\\.)*)" \ "(?<agent>(?:[^"\\]|\\.)*)")?
+    (?:\ "(?<referer>(?:[^\\]|\\.)*?)" \ "(?<agent>(?:[^\\]|\\.)*?)")?
     (?:\ +(?<extra>[^\ ].*?))? \ *"#;
-/// The name of the group for whatever follows the combined format's fields. It is a column only if
-/// some line has it.
-const EXTRA: &str = "extra";
+/// The groups of [`WEB`] that are columns only if some line has them: the virtual host, and whatever
+/// follows the combined format's fields.
+const OPTIONAL: [&str; 2] = ["virtual_host", "extra"];
 
 /// The input format `log`.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -103,6 +106,12 @@ impl Pattern {
         ))
     }
 
+    /// The number and the name of each group that is a column only if some line has it.
+    fn optional_groups(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.groups()
+            .filter(|(_, name)| self.is_web && OPTIONAL.contains(name))
+    }
+
     /// The number and the name of each named group.
     fn groups(&self) -> impl Iterator<Item = (usize, &str)> {
         self.regex
@@ -164,10 +173,9 @@ impl Matches {
         )
     }
 
-    /// The first record in which the last group has matched. In [`WEB`], that group is [`EXTRA`].
-    fn first_with_extra(&self) -> Option<usize> {
-        let last_group = self.groups - 1;
-        (0..self.len()).find(|record| self.places[record * self.groups + last_group].is_some())
+    /// The first record in which `group` has matched.
+    fn first_with(&self, group: usize) -> Option<usize> {
+        (0..self.len()).find(|record| self.places[record * self.groups + group].is_some())
     }
 }
 
@@ -210,12 +218,18 @@ impl InputFormat for Log {
     fn describe(&self, request: &DescribeRequest) -> Result<Description> {
         let pattern = Pattern::of(self)?;
         let given = &request.given;
-        let mut buffer = Vec::new();
-        let initial = Candidates::new(&self.cells);
-        let mut has_extra = false;
+        let names: Vec<&str> = pattern.groups().map(|(_, name)| name).collect();
+        self.cells.check_text_columns(&names)?;
+        let mut buffers = Buffers::default();
+        let mut unseen: Vec<(usize, &str)> = pattern.optional_groups().collect();
         let mut columns: Vec<_> = pattern
             .groups()
-            .map(|(_, name)| (name.to_owned(), initial.for_column(name, given.as_deref())))
+            .map(|(_, name)| {
+                (
+                    name.to_owned(),
+                    Candidates::new(&self.cells, name, given.as_deref()),
+                )
+            })
             .collect();
 
         let seen = request.sample(|source, tally| {
@@ -225,10 +239,10 @@ impl InputFormat for Log {
                 if !pattern.is_web {
                     let cells = self.cells.respelled(&block, None);
                     for ((group, _), (_, candidates)) in pattern.groups().zip(&mut columns) {
-                        candidates.add_all(&cells, group, &mut buffer);
+                        candidates.add_all(&cells, group, &mut buffers);
                     }
                 }
-                has_extra |= block.first_with_extra().is_some();
+                unseen.retain(|&(group, _)| block.first_with(group).is_none());
                 if !tally.add(block.len(), block.text.len()) {
                     break;
                 }
@@ -237,7 +251,7 @@ impl InputFormat for Log {
         })?;
 
         if pattern.is_web {
-            return Ok(describe_web(&pattern, has_extra, &seen));
+            return Ok(describe_web(&pattern, &unseen, &seen));
         }
         let columns = columns
             .into_iter()
@@ -271,14 +285,21 @@ impl InputFormat for Log {
         let dates = cells::temporal_positions(&schema, &columns);
         let has_fixed_types = is_schema_given || pattern.is_web;
         let wants_all = !is_schema_given && schema.fields().len() == full_schema.fields().len();
-        let would_miss_extra = pattern.is_web && wants_all && full_schema.index_of(EXTRA).is_err();
+        let missed_groups: Vec<usize> = pattern
+            .optional_groups()
+            .filter(|(_, name)| wants_all && full_schema.index_of(name).is_err())
+            .map(|(group, _)| group)
+            .collect();
 
         let mut lines = Lines::new(file.clone(), request.range.clone())?;
         let mut next_batch = move || {
             let Some(block) = Matches::next(&mut lines, &file, &pattern)? else {
                 return Ok(None);
             };
-            if would_miss_extra && let Some(record) = block.first_with_extra() {
+            if let Some(record) = missed_groups
+                .iter()
+                .find_map(|&group| block.first_with(group))
+            {
                 let why = "this line has more fields than those before it";
                 block.reject(&file, record, Error::schema_conflict(why))?;
             }
@@ -290,8 +311,8 @@ impl InputFormat for Log {
     }
 }
 
-/// Describes a web server's log. `has_extra` says that some line has more than the usual fields.
-fn describe_web(pattern: &Pattern, has_extra: bool, seen: &Seen) -> Description {
+/// Describes a web server's log. `unseen` are the optional groups that no line of the sample has.
+fn describe_web(pattern: &Pattern, unseen: &[(usize, &str)], seen: &Seen) -> Description {
     let field = |name: &str| {
         let data_type = match name {
             "time" => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
@@ -302,12 +323,12 @@ fn describe_web(pattern: &Pattern, has_extra: bool, seen: &Seen) -> Description 
     };
     let fields: Vec<Field> = pattern
         .groups()
-        .filter(|(_, name)| has_extra || *name != EXTRA)
+        .filter(|group| !unseen.contains(group))
         .map(|(_, name)| field(name))
         .collect();
 
     let mut description = Description::new(Arc::new(Schema::new(fields)));
     description.rows = Some(seen.estimated_rows);
-    description.may_lack_columns = !has_extra && !seen.is_everything;
+    description.may_lack_columns = !unseen.is_empty() && !seen.is_everything;
     description
 }

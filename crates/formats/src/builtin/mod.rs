@@ -12,16 +12,23 @@ pub(crate) mod csv;
 mod ipc;
 #[cfg(feature = "json")]
 pub(crate) mod json;
-#[cfg(any(feature = "avro", feature = "parquet"))]
+#[cfg(any(feature = "avro", feature = "orc", feature = "parquet"))]
 mod leaves;
-#[cfg(any(feature = "avro", feature = "parquet"))]
+#[cfg(any(feature = "avro", feature = "orc", feature = "parquet"))]
+#[allow(dead_code, reason = "each of those formats uses a part of it")]
 mod legacy_calendar;
 #[cfg(feature = "log")]
 mod log;
+#[cfg(feature = "orc")]
+mod orc;
 #[cfg(feature = "parquet")]
 pub(crate) mod parquet;
 #[cfg(feature = "text")]
 mod text;
+#[cfg(feature = "xlsx")]
+mod workbook;
+#[cfg(feature = "xml")]
+mod xml;
 
 /// Adds the built-in formats to `registry`. Where a file's content must decide, an earlier format
 /// yields to a later one.
@@ -53,6 +60,14 @@ pub(crate) fn register(registry: &mut crate::Registry) {
     registry.add_input(ipc::Ipc).add_output(ipc::Ipc);
     #[cfg(feature = "avro")]
     registry.add_input(avro::Avro::default());
+    #[cfg(feature = "orc")]
+    registry.add_input(orc::Orc);
+    #[cfg(feature = "xml")]
+    registry.add_input(xml::Xml::default());
+    #[cfg(feature = "xlsx")]
+    registry
+        .add_input(workbook::Workbook::default())
+        .add_output(workbook::WorkbookOutput::default());
 }
 
 /// Whether a file's name is that of a log, rotated or not.

@@ -2,11 +2,18 @@
 
 use chrono::{NaiveDate, NaiveDateTime, NaiveTime};
 
-/// Which of the two small numbers in `01/02/2024` is the day.
+/// A year of two digits is in the 2000s if it is below this, and otherwise in the 1900s. The `%y` of
+/// the option `date_format` has the same pivot.
+const PIVOT: u32 = 70;
+
+/// What the first number in `01/02/2024` or `01/02/03` is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::enum_variant_names, reason = "the names read as phrases")]
 pub(crate) enum DateOrder {
     DayFirst,
     MonthFirst,
+    /// A date that ends in a year of four digits is then read day first.
+    YearFirst,
 }
 
 /// A parsed date and time, and which of its parts the text had.
@@ -32,6 +39,46 @@ const MONTHS: [&str; 12] = [
     "november",
     "december",
 ];
+
+const WEEKDAYS: [&str; 7] = [
+    "monday",
+    "tuesday",
+    "wednesday",
+    "thursday",
+    "friday",
+    "saturday",
+    "sunday",
+];
+
+/// The three numbers of a date such as `01/02/03`, each of which has two digits.
+pub(crate) fn three_pairs(text: &[u8]) -> Option<[u8; 3]> {
+    let [
+        a,
+        b,
+        b'-' | b'/' | b'.',
+        c,
+        d,
+        b'-' | b'/' | b'.',
+        e,
+        f,
+        ref rest @ ..,
+    ] = *text
+    else {
+        return None;
+    };
+    let pair = |tens: u8, ones: u8| {
+        (tens.is_ascii_digit() && ones.is_ascii_digit()).then(|| (tens - b'0') * 10 + (ones - b'0'))
+    };
+    if rest.first().is_some_and(u8::is_ascii_digit) {
+        return None;
+    }
+    Some([pair(a, b)?, pair(c, d)?, pair(e, f)?])
+}
+
+/// Whether `text` is a date if it starts with a year of two digits.
+pub(crate) fn may_start_with_year(text: &[u8]) -> bool {
+    three_pairs(text).is_some() && moment(text, DateOrder::YearFirst).is_some()
+}
 
 /// Days since 1970, for a date with no time.
 #[inline]
@@ -68,7 +115,9 @@ pub(crate) fn moment(text: &[u8], order: DateOrder) -> Option<Moment> {
     }
 
     // The colon is a web server's.
-    cursor.one_of(b"T :")?;
+    if !cursor.word(", ") && !cursor.word(" at ") {
+        cursor.one_of(b"T :,")?;
+    }
     let mut at = date.and_time(cursor.time()?);
     let has_offset = !cursor.rest.is_empty();
     if has_offset {
@@ -81,6 +130,10 @@ pub(crate) fn moment(text: &[u8], order: DateOrder) -> Option<Moment> {
     })
 }
 
+fn full_year(two_digits: u32) -> u32 {
+    two_digits + if two_digits < PIVOT { 2000 } else { 1900 }
+}
+
 /// A parser's place in a text. Each method consumes what it has parsed.
 struct Cursor<'a> {
     /// The text that is still to be read.
@@ -90,6 +143,7 @@ struct Cursor<'a> {
 impl Cursor<'_> {
     #[inline]
     fn date(&mut self, order: DateOrder) -> Option<NaiveDate> {
+        self.weekday();
         let year;
         let month;
         let day;
@@ -101,24 +155,39 @@ impl Cursor<'_> {
             month = self.number(min_digits, 2)?;
             self.one_of(&[separator])?;
             day = self.number(1, 2)?;
+            if separator == b'.' {
+                // Hungarians end a date with a dot too.
+                self.one_of(b".");
+            }
         } else if let Some(named) = self.month_name() {
             // February 1, 2024
             month = named;
+            self.one_of(b".");
             self.one_of(b" ")?;
             day = self.number(1, 2)?;
             self.one_of(b",");
             self.one_of(b" ")?;
-            year = self.number(4, 4)?;
+            year = self.year(true)?;
+        } else if order == DateOrder::YearFirst
+            && let Some(numbers) = three_pairs(self.rest)
+        {
+            // 24/02/01
+            year = full_year(numbers[0].into());
+            month = numbers[1].into();
+            day = numbers[2].into();
+            self.rest = &self.rest[8..];
         } else {
             // 1 Feb 2024, or 01/02/2024
+            let has_pairs = three_pairs(self.rest).is_some();
             let first = self.number(1, 2)?;
             let separator = self.one_of(b"-/. ")?;
-            if let Some(named) = self.month_name() {
+            let named = self.month_name();
+            if let Some(named) = named {
                 day = first;
                 month = named;
             } else if separator == b' ' {
                 return None;
-            } else if order == DateOrder::DayFirst || separator == b'.' {
+            } else if order != DateOrder::MonthFirst || separator == b'.' {
                 // Nobody puts the month first between dots.
                 day = first;
                 month = self.number(1, 2)?;
@@ -127,9 +196,36 @@ impl Cursor<'_> {
                 day = self.number(1, 2)?;
             }
             self.one_of(&[separator])?;
-            year = self.number(4, 4)?;
+            // `1.2.10` is more likely a version, and `3-2-10` a score.
+            year = self.year(has_pairs || named.is_some() || separator == b'/')?;
         }
         NaiveDate::from_ymd_opt(year as i32, month, day)
+    }
+
+    /// Parses a year of four digits, or of two if it `may_be_short`.
+    fn year(&mut self, may_be_short: bool) -> Option<u32> {
+        let length_before = self.rest.len();
+        let year = self.number(2, 4)?;
+        match length_before - self.rest.len() {
+            4 => Some(year),
+            2 if may_be_short => Some(full_year(year)),
+            _ => None,
+        }
+    }
+
+    /// Consumes the name of a weekday and the space after it, if they come next.
+    #[inline]
+    fn weekday(&mut self) {
+        if !self.rest.first().is_some_and(u8::is_ascii_alphabetic) {
+            return;
+        }
+        if WEEKDAYS
+            .iter()
+            .any(|name| self.word(name) || self.word(&name[..3]))
+        {
+            self.one_of(b",");
+            self.one_of(b" ");
+        }
     }
 
     /// Parses a time of day. One that is finer than a microsecond is declined.
@@ -149,10 +245,11 @@ impl Cursor<'_> {
                 nanosecond = fraction * 10_u32.pow((9 - digits) as u32);
             }
         }
-        for (suffix, hours) in [(" am", 0), (" pm", 12)] {
-            if (1..=12).contains(&hour) && self.word(suffix) {
-                hour = hour % 12 + hours;
-            }
+        if !self.rest.is_empty()
+            && (1..=12).contains(&hour)
+            && let Some(hours) = self.half_of_day()
+        {
+            hour = hour % 12 + hours;
         }
 
         if nanosecond % 1000 != 0 {
@@ -161,10 +258,28 @@ impl Cursor<'_> {
         NaiveTime::from_hms_nano_opt(hour, minute, second, nanosecond)
     }
 
+    /// Parses `am` or `pm` to the hour at which that half of the day starts.
+    fn half_of_day(&mut self) -> Option<u32> {
+        let mut ahead = Cursor { rest: self.rest };
+        // Browsers and phones put a narrow space here.
+        if !ahead.word("\u{202f}") {
+            ahead.one_of(b" ");
+        }
+        let hours = if ahead.word("am") || ahead.word("a.m.") {
+            0
+        } else if ahead.word("pm") || ahead.word("p.m.") {
+            12
+        } else {
+            return None;
+        };
+        self.rest = ahead.rest;
+        Some(hours)
+    }
+
     /// Parses an offset from UTC, such as `Z` or `+01:00`.
     fn offset_minutes(&mut self) -> Option<i64> {
         self.one_of(b" ");
-        if self.word("z") || self.word("utc") {
+        if self.word("z") || self.word("utc") || self.word("gmt") {
             return Some(0);
         }
         let sign = if self.one_of(b"+-")? == b'-' { -1 } else { 1 };
@@ -184,7 +299,10 @@ impl Cursor<'_> {
             return None;
         }
         for (index, name) in MONTHS.iter().enumerate() {
-            if self.word(name) || self.word(&name[..3]) {
+            if self.word(name)
+                || (*name == "september" && self.word("sept"))
+                || self.word(&name[..3])
+            {
                 return Some(index as u32 + 1);
             }
         }

@@ -8,8 +8,11 @@ use arrow_array::{
 };
 use arrow_schema::{DataType, Field, SchemaRef, TimeUnit};
 
-use super::{Cells, Notation, calendar, given, notation, numbers};
-use crate::{Error, Result, schema::sql_name};
+use super::{AmountReader, Cells, Notation, calendar, given, notation, numbers};
+use crate::{
+    Error, Result,
+    schema::{Unit, sql_name},
+};
 
 /// One column to decode: where its cells are, and how to read them.
 pub(crate) struct Column<'a> {
@@ -105,8 +108,8 @@ impl Column<'_> {
         let notation = self.notation;
         let order = self.notation.date_order();
         let is_given = self.is_given;
-        let is_unambiguous =
-            |text: &[u8]| notation != Notation::AmbiguousDate || notation.ambiguity(text).is_none();
+        let is_settled = !matches!(notation, Notation::AmbiguousDate | Notation::AmbiguousYear);
+        let is_unambiguous = |text: &[u8]| is_settled || notation.ambiguity(text).is_none();
         let mut reader = Reader {
             column: self,
             cells,
@@ -178,9 +181,25 @@ impl<C: Cells> Reader<'_, '_, C> {
         &mut self,
         parse: impl Fn(&[u8]) -> Option<T::Native>,
     ) -> Result<ArrayRef> {
-        let notation = self.column.notation;
+        let Column {
+            field,
+            notation,
+            is_given,
+            ..
+        } = *self.column;
+        let mut amounts = AmountReader::new(Unit::of(field), notation, is_given);
+        if AmountReader::is_needed(field) {
+            return self.primitives::<T>(|text| parse(amounts.plain(text)?));
+        }
+
         let mut buffer = Vec::new();
-        self.primitives::<T>(|text| parse(notation.plain_number(text, &mut buffer)?))
+        self.primitives::<T>(|text| {
+            match notation.plain_number(text, &mut buffer).and_then(&parse) {
+                // Where the type is inferred, an amount is a misfit, and inference then judges it.
+                None if is_given => parse(amounts.plain(text)?),
+                number => number,
+            }
+        })
     }
 
     /// Builds an array of values of a fixed width. `parse` tries each cell's raw bytes first, and
@@ -226,12 +245,13 @@ impl<C: Cells> Reader<'_, '_, C> {
         parse: &mut dyn FnMut(&[u8]) -> Option<T>,
     ) -> Result<Option<T>> {
         let cell = self.cells.cell(record, self.column.position);
-        let value = parse(&cell.text);
+        let text = cell.text.trim_ascii();
+        let value = parse(text);
         if cell.text.is_empty() {
             let is_null = !cell.is_quoted || self.cells.is_all_empty(record);
             return Ok(if is_null { None } else { value });
         }
-        if value.is_none() && (cell.is_quoted || !notation::is_null(&cell.text)) {
+        if value.is_none() && !notation::is_null(text) {
             self.report_misfit(record)?;
         }
         Ok(value)
@@ -288,7 +308,7 @@ impl<C: Cells> Reader<'_, '_, C> {
             .collect();
         let subject = format!("'{text}' in column {}", field.name());
         let type_name = sql_name(field.data_type());
-        let error = match notation.ambiguity(&cell.text) {
+        let error = match notation.ambiguity(cell.text.trim_ascii()) {
             Some(ambiguity) => Error::schema_conflict(format!("{subject} {ambiguity}")),
             None if is_given => Error::malformed(format!("{subject} is not a {type_name}")),
             None if notation == Notation::Unseen => Error::schema_conflict(format!(

@@ -3,7 +3,9 @@
 use arrow_schema::{DataType, Schema};
 
 use super::{
-    Cell, CellOptions, Cells, Notation, calendar, given,
+    Amount, Cell, CellOptions, Cells, Notation,
+    amounts::Signs,
+    calendar, given,
     inferred_type::{Kind, Reading},
     notation,
     numbers::NumberFit,
@@ -23,8 +25,9 @@ pub(crate) struct Candidates {
     /// Whether every value is the word `no`.
     is_only_no: bool,
     numbers: Vec<NumberCandidate>,
-    /// Whether some number has a point or a comma.
-    has_mark: bool,
+    signs: Signs,
+    /// Whether some value is not in quotes.
+    has_unquoted: bool,
     /// The notations in which every value is a date.
     dates: Vec<Notation>,
     /// Whether some date differs between the two orders.
@@ -32,6 +35,52 @@ pub(crate) struct Candidates {
     has_time: bool,
     /// Whether the dates have an offset from UTC. `None` before the first date.
     has_offset: Option<bool>,
+    ends: DateEnds,
+}
+
+/// The numbers at the two ends of dates such as `13/02/24`, either of which may be the year.
+#[derive(Clone, Copy, Default)]
+struct DateEnds {
+    /// Whether the user or some date has shown that no year of two digits comes first.
+    is_settled: bool,
+    /// A bit for each number that has come first.
+    first: u128,
+    /// A bit for each number that has come last.
+    last: u128,
+}
+
+impl DateEnds {
+    fn add(&mut self, text: &[u8]) {
+        if !self.is_settled
+            && let Some([first, _, last]) = calendar::three_pairs(text)
+            && calendar::may_start_with_year(text)
+        {
+            self.first |= 1 << first;
+            self.last |= 1 << last;
+        } else {
+            self.is_settled = true;
+        }
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            is_settled: self.is_settled || other.is_settled,
+            first: self.first | other.first,
+            last: self.last | other.last,
+        }
+    }
+
+    /// Few files put a short year first. It is suspected where that number varies less than the last.
+    fn suggest_year_first(self) -> bool {
+        !self.is_settled && self.first.count_ones() < self.last.count_ones()
+    }
+}
+
+/// Scratch space for respelling numbers.
+#[derive(Default)]
+pub(crate) struct Buffers {
+    bare: Vec<u8>,
+    plain: Vec<u8>,
 }
 
 /// A notation in which every value so far is a number, and the types that hold those numbers.
@@ -42,8 +91,9 @@ struct NumberCandidate {
 }
 
 impl Candidates {
-    /// Every reading that `options` allow, before any value is seen.
-    pub fn new(options: &CellOptions) -> Self {
+    /// Every reading that `options` allow for the column `name`, before any value is seen. If the
+    /// user has `given` a schema, only the notations of the column's type there are kept.
+    pub fn new(options: &CellOptions, name: &str, given: Option<&Schema>) -> Self {
         use Notation::*;
         let mut numbers = match options.decimal {
             Some(Decimal::Point) => vec![Plain, ThousandsComma],
@@ -53,15 +103,16 @@ impl Candidates {
         let mut dates = match options.date_order {
             Some(DateOrder::Dmy) => vec![Plain],
             Some(DateOrder::Mdy) => vec![MonthFirst],
+            Some(DateOrder::Ymd) => vec![YearFirst],
             None => vec![Plain, MonthFirst],
         };
-        let infers_types = options.infer_types;
+        let infers_types = options.infers_type_of(name);
         if !infers_types {
             numbers.clear();
             dates.clear();
         }
 
-        Self {
+        let candidates = Self {
             is_given: false,
             is_only_no: true,
             has_value: !infers_types,
@@ -73,11 +124,20 @@ impl Candidates {
                     fit: NumberFit::default(),
                 })
                 .collect(),
-            has_mark: false,
+            signs: Signs::default(),
+            has_unquoted: false,
             dates,
             order_matters: false,
             has_time: false,
             has_offset: None,
+            ends: DateEnds {
+                is_settled: options.date_order.is_some(),
+                ..DateEnds::default()
+            },
+        };
+        match given {
+            Some(given) => candidates.of_given(name, given),
+            None => candidates,
         }
     }
 
@@ -88,12 +148,8 @@ impl Candidates {
         self
     }
 
-    /// A copy of these candidates for the column `name`. If the user has `given` a schema, only the
-    /// notations of the column's type there are kept.
-    pub fn for_column(&self, name: &str, given: Option<&Schema>) -> Self {
-        let Some(given) = given else {
-            return self.clone();
-        };
+    /// Keeps only the notations of the type that the column `name` has in a `given` schema.
+    fn of_given(self, name: &str, given: &Schema) -> Self {
         let data_type = given
             .fields()
             .iter()
@@ -104,7 +160,7 @@ impl Candidates {
             has_value: true,
             is_boolean: false,
             order_matters: true,
-            ..self.clone()
+            ..self
         };
         if !data_type.is_numeric() {
             candidates.numbers.clear();
@@ -115,26 +171,24 @@ impl Candidates {
         candidates
     }
 
-    /// Rules out the readings that some cell of `column` does not allow. `buffer` is scratch space.
-    pub fn add_all(&mut self, cells: &impl Cells, column: usize, buffer: &mut Vec<u8>) {
+    /// Rules out every reading but text, if each value was quoted and they are not amounts in a
+    /// unit. It is for a file that quotes exactly its text.
+    pub fn keep_quoted_text(&mut self) {
+        if !self.is_given && !self.has_unquoted && self.has_value && self.signs.unit().is_none() {
+            self.is_boolean = false;
+            self.numbers.clear();
+            self.dates.clear();
+        }
+    }
+
+    /// Rules out the readings that some cell of `column` does not allow.
+    pub fn add_all(&mut self, cells: &impl Cells, column: usize, buffers: &mut Buffers) {
         for record in 0..cells.len() {
             if self.is_text() {
                 break;
             }
-            self.add(&cells.cell(record, column), buffer);
+            self.add(&cells.cell(record, column), buffers);
         }
-    }
-
-    /// Rules out notations by one value of a column whose type is given.
-    fn add_given(&mut self, text: &[u8], buffer: &mut Vec<u8>) {
-        let is_number = narrow(&mut self.numbers, |number| {
-            let plain = number.notation.plain_number(text, buffer);
-            plain.and_then(given::float::<f64>).is_some()
-        });
-        self.has_mark |= is_number && has_mark(text);
-        narrow(&mut self.dates, |notation| {
-            calendar::moment(text, notation.date_order()).is_some()
-        });
     }
 
     /// Whether every reading but text has been ruled out.
@@ -142,28 +196,60 @@ impl Candidates {
         !self.is_boolean && self.numbers.is_empty() && self.dates.is_empty()
     }
 
-    /// Rules out the readings that `cell` does not allow. `buffer` is scratch space.
-    pub fn add(&mut self, cell: &Cell, buffer: &mut Vec<u8>) {
-        let text = &*cell.text;
-        if text.is_empty() || (!cell.is_quoted && notation::is_null(text)) {
+    /// Rules out the readings that `cell` does not allow.
+    pub fn add(&mut self, cell: &Cell, buffers: &mut Buffers) {
+        let text = cell.text.trim_ascii();
+        if notation::is_null(text) {
             return;
         }
-        if self.is_given {
-            return self.add_given(text, buffer);
-        }
-
         self.has_value = true;
+        self.has_unquoted |= !cell.is_quoted;
         self.is_only_no &= text.eq_ignore_ascii_case(b"no");
         self.is_boolean = self.is_boolean && notation::boolean_or_yes_no(text).is_some();
+        if !self.numbers.is_empty() {
+            self.add_number(text, buffers);
+        }
+        if !self.dates.is_empty() {
+            self.add_date(text);
+        }
+    }
 
+    fn add_number(&mut self, text: &[u8], Buffers { bare, plain }: &mut Buffers) {
+        let amount = Amount::parse(text);
+        let bare = amount.as_ref().map_or(text, |amount| amount.bare(bare));
+        if self.is_given {
+            let is_number = narrow(&mut self.numbers, |number| {
+                let plain = number.notation.plain_number(bare, plain);
+                plain.and_then(given::float::<f64>).is_some()
+            });
+            if is_number {
+                self.signs.add(bare, amount.as_ref());
+            }
+            return;
+        }
+
+        self.signs.add(bare, amount.as_ref());
+        let is_mixed = self.signs.is_mixed();
         self.numbers.retain_mut(|number| {
-            let Some(plain) = number.notation.plain_number(text, buffer) else {
+            let Some(plain) = number.notation.plain_number(bare, plain) else {
                 return false;
             };
-            number.fit.add(plain)
+            number.fit.add(plain) && !is_mixed
         });
-        self.has_mark = self.has_mark || has_mark(text);
+    }
 
+    fn add_date(&mut self, text: &[u8]) {
+        if self.is_given {
+            let is_date = narrow(&mut self.dates, |notation| {
+                calendar::moment(text, notation.date_order()).is_some()
+            });
+            if is_date {
+                self.ends.add(text);
+            }
+            return;
+        }
+
+        self.ends.add(text);
         let mut first_moment = None;
         self.dates.retain(|notation| {
             let Some(moment) = calendar::moment(text, notation.date_order()) else {
@@ -185,7 +271,7 @@ impl Candidates {
             .numbers
             .iter()
             .all(|number| number.has_decimal_comma() == is_comma);
-        (self.has_mark && all_agree).then_some(is_comma)
+        (self.signs.has_mark && all_agree).then_some(is_comma)
     }
 
     /// Lets the `columns` of one file that show its decimal mark decide for those that do not.
@@ -197,7 +283,7 @@ impl Candidates {
         if shown.any(|other| other != is_comma) {
             return;
         }
-        for column in columns.iter_mut().filter(|column| column.has_mark) {
+        for column in columns.iter_mut().filter(|column| column.signs.has_mark) {
             column
                 .numbers
                 .retain(|number| number.has_decimal_comma() == is_comma);
@@ -250,11 +336,13 @@ impl Candidates {
             is_boolean: self.is_boolean && other.is_boolean,
             is_only_no: self.is_only_no && other.is_only_no,
             numbers: shared_numbers.collect(),
-            has_mark: self.has_mark || other.has_mark,
+            signs: self.signs.and(other.signs),
+            has_unquoted: self.has_unquoted || other.has_unquoted,
             dates: shared_dates.collect(),
             order_matters: self.order_matters || other.order_matters,
             has_time: self.has_time || other.has_time,
             has_offset: self.has_offset.or(other.has_offset),
+            ends: self.ends.and(other.ends),
         }
     }
 
@@ -285,18 +373,30 @@ impl Candidates {
             .iter()
             .find(|number| !number.has_decimal_comma());
         let comma = self.number_in(Notation::DecimalComma);
-        let (Some(point), Some(comma)) = (point, comma) else {
-            return point.or(comma).map(NumberCandidate::reading);
+        let signs = if self.is_given {
+            self.signs.of_given()
+        } else {
+            self.signs
         };
-        if !self.has_mark {
-            return Some(point.reading());
+        let reading = |number: &NumberCandidate| Reading {
+            kind: Kind::Number(number.fit, signs),
+            notation: number.notation,
+        };
+        let (Some(point), Some(comma)) = (point, comma) else {
+            return point.or(comma).map(reading);
+        };
+        if !self.signs.has_mark {
+            return Some(reading(point));
         }
+        // Money has no thousandths.
+        let is_money = signs.unit().is_some_and(|unit| unit.symbol() != "%");
         Some(match (delimiter, point.notation) {
-            (Some(b';'), Notation::ThousandsComma) => comma.reading(),
-            (Some(b','), _) => point.reading(),
-            (Some(other), Notation::Plain) if other != b';' => point.reading(),
+            (Some(b','), _) => reading(point),
+            (Some(b';'), Notation::ThousandsComma) if !is_money => reading(comma),
+            (Some(other), Notation::ThousandsComma) if other != b';' && is_money => reading(point),
+            (Some(other), Notation::Plain) if other != b';' => reading(point),
             _ => Reading {
-                kind: Kind::Number(point.fit.and(comma.fit)),
+                kind: Kind::Number(point.fit.and(comma.fit), signs),
                 notation: Notation::AmbiguousComma,
             },
         })
@@ -311,6 +411,8 @@ impl Candidates {
         };
         let notation = if self.order_matters && !others.is_empty() {
             Notation::AmbiguousDate
+        } else if first == Notation::Plain && self.ends.suggest_year_first() {
+            Notation::AmbiguousYear
         } else {
             first
         };
@@ -327,26 +429,13 @@ impl NumberCandidate {
     fn has_decimal_comma(&self) -> bool {
         self.notation == Notation::DecimalComma
     }
-
-    fn reading(&self) -> Reading {
-        Reading {
-            kind: Kind::Number(self.fit),
-            notation: self.notation,
-        }
-    }
 }
 
-/// Keeps only the `readings` that fit a value, if there are several and at least one fits. Returns
-/// whether that was so.
+/// Keeps only the `readings` that fit a value, if at least one does. Returns whether that was so.
 fn narrow<T>(readings: &mut Vec<T>, mut fits: impl FnMut(&T) -> bool) -> bool {
-    let can_narrow = readings.len() > 1 && readings.iter().any(&mut fits);
-    if can_narrow {
+    let can_narrow = readings.iter().any(&mut fits);
+    if can_narrow && readings.len() > 1 {
         readings.retain(fits);
     }
     can_narrow
-}
-
-/// Whether `number` has a point or a comma.
-fn has_mark(number: &[u8]) -> bool {
-    number.iter().any(|byte| matches!(byte, b'.' | b','))
 }

@@ -4,8 +4,15 @@ use std::{collections::HashMap, sync::Arc};
 
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
 
-use super::{Candidates, Notation, numbers::NumberFit};
-use crate::{Description, Seen};
+use super::{
+    Candidates, Notation,
+    amounts::{HAS_AMOUNTS, Signs},
+    numbers::NumberFit,
+};
+use crate::{
+    Description, Seen,
+    schema::{BLANK, Unit},
+};
 
 /// The type that inference has chosen for a column, and the notation in which each file spells it.
 pub(crate) struct InferredType {
@@ -16,6 +23,8 @@ pub(crate) struct InferredType {
     pub exceptions: Vec<Exception>,
     /// Whether the column is text only because no record has a value in it.
     is_blank: bool,
+    /// What its numbers were written with.
+    signs: Signs,
 }
 
 /// A file that has its own notation for a column.
@@ -52,7 +61,7 @@ pub(super) enum Kind {
     Boolean {
         is_only_no: bool,
     },
-    Number(NumberFit),
+    Number(NumberFit, Signs),
     Moment {
         has_time: bool,
         has_offset: bool,
@@ -103,6 +112,7 @@ impl Evidence {
                 notation,
                 exceptions: Vec::new(),
                 is_blank: is_blank && saw_everything,
+                signs: Signs::default(),
             };
         }
 
@@ -121,11 +131,16 @@ impl Evidence {
                 }));
             }
         }
+        let signs = match kind {
+            Kind::Number(_, signs) => signs,
+            _ => Signs::default(),
+        };
         InferredType {
             data_type,
             notation,
             exceptions,
             is_blank,
+            signs,
         }
     }
 
@@ -145,6 +160,21 @@ impl Evidence {
             .filter(|group| group.delimiter == delimiter)
             .map(|group| group.candidates.clone())
             .reduce(|joint, next| joint.and(&next))
+    }
+}
+
+impl InferredType {
+    /// A column of this type, whose metadata says what decoding must know besides its notation.
+    pub fn field(&self, name: &str) -> Field {
+        let mut metadata = HashMap::new();
+        if self.is_blank {
+            metadata.insert(BLANK.to_owned(), String::new());
+        }
+        if self.signs.has_amount() {
+            metadata.insert(HAS_AMOUNTS.to_owned(), String::new());
+        }
+        let field = Field::new(name, self.data_type.clone(), true).with_metadata(metadata);
+        Unit::mark(field, self.signs.unit())
     }
 }
 
@@ -171,7 +201,9 @@ impl Kind {
             (Self::Boolean { is_only_no: a }, Self::Boolean { is_only_no: b }) => {
                 Self::Boolean { is_only_no: a && b }
             }
-            (Self::Number(a), Self::Number(b)) => Self::Number(a.and(b)),
+            (Self::Number(a, signs), Self::Number(b, other_signs)) => {
+                Self::Number(a.and(b), signs.and(other_signs))
+            }
             (
                 Self::Moment {
                     has_time: a,
@@ -192,14 +224,18 @@ impl Kind {
     fn data_type(self) -> DataType {
         match self {
             Self::Boolean { is_only_no: false } => DataType::Boolean,
-            Self::Number(fit) => fit.data_type().unwrap_or(DataType::Utf8View),
+            Self::Number(fit, signs) if signs.are_numbers() => {
+                fit.data_type().unwrap_or(DataType::Utf8View)
+            }
             Self::Moment {
                 has_time: false, ..
             } => DataType::Date32,
             Self::Moment { has_offset, .. } => {
                 DataType::Timestamp(TimeUnit::Microsecond, has_offset.then(|| "+00:00".into()))
             }
-            Self::Blank | Self::Boolean { .. } | Self::Text => DataType::Utf8View,
+            Self::Blank | Self::Boolean { .. } | Self::Number(..) | Self::Text => {
+                DataType::Utf8View
+            }
         }
     }
 }
@@ -215,11 +251,11 @@ pub(crate) fn describe(
     let mut details = Vec::new();
     let mut may_lack_columns = seen.skipped_files;
     for (name, inferred_type) in columns {
+        fields.push(inferred_type.field(&name));
         let InferredType {
-            data_type,
             notation,
             exceptions,
-            is_blank,
+            ..
         } = inferred_type;
         may_lack_columns |= notation == Notation::Unseen;
         if exceptions
@@ -234,8 +270,6 @@ pub(crate) fn describe(
             details.push((format!("column {name}"), notation.name()));
         }
         metadata.insert(Notation::key(&name), notation.name());
-        let blank = is_blank.then(|| (crate::schema::BLANK.to_owned(), String::new()));
-        fields.push(Field::new(name, data_type, true).with_metadata(HashMap::from_iter(blank)));
     }
 
     let schema = Schema::new_with_metadata(fields, metadata);

@@ -4,6 +4,7 @@
 //! a column from them, and [`Column`] decodes them into an array. A type is *given* if the user has
 //! named it, in place of having it inferred.
 
+mod amounts;
 pub(crate) mod calendar;
 mod decode;
 pub(crate) mod given;
@@ -16,8 +17,9 @@ mod options;
 
 use std::borrow::Cow;
 
+pub(crate) use amounts::{Amount, AmountReader};
 pub(crate) use decode::{Column, FileColumn, batch, batch_without, temporal_positions};
-pub(crate) use infer::Candidates;
+pub(crate) use infer::{Buffers, Candidates};
 pub(crate) use inferred_type::{Evidence, InferredType, describe};
 pub(crate) use notation::Notation;
 pub(crate) use options::CellOptions;
@@ -25,7 +27,7 @@ pub(crate) use options::CellOptions;
 /// A field's text, without its quotes or the spaces around it.
 pub(crate) struct Cell<'a> {
     pub text: Cow<'a, [u8]>,
-    /// Quoted text is never taken for a null.
+    /// A quoted cell without text is an empty string, and not a null.
     pub is_quoted: bool,
 }
 
@@ -56,5 +58,27 @@ pub(crate) unsafe trait Cells {
     fn is_all_empty(&self, record: usize) -> bool {
         let _ = record;
         false
+    }
+}
+
+/// One column of cells, each of which is a text or a null.
+pub(crate) struct Texts<'a>(pub Vec<Option<Cow<'a, str>>>);
+
+// SAFETY: each cell is empty, or a whole `str`.
+unsafe impl Cells for Texts<'_> {
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn width(&self) -> usize {
+        1
+    }
+
+    fn cell(&self, row: usize, _: usize) -> Cell<'_> {
+        let text = self.0[row].as_deref();
+        Cell {
+            text: text.unwrap_or_default().as_bytes().into(),
+            is_quoted: text.is_some(),
+        }
     }
 }

@@ -3,7 +3,10 @@
 use arrow_schema::Schema;
 use serde::{Deserialize, Serialize};
 
-use super::calendar::{self, DateOrder};
+use super::{
+    Amount,
+    calendar::{self, DateOrder},
+};
 
 /// The way in which a column spells its numbers or dates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,10 +21,14 @@ pub(crate) enum Notation {
     ThousandsComma,
     /// Dates with the month before the day.
     MonthFirst,
+    /// Dates that start with a year of two digits.
+    YearFirst,
     /// Every value so far reads both with a decimal comma and with a decimal point.
     AmbiguousComma,
     /// Every value so far reads both day first and month first.
     AmbiguousDate,
+    /// Every value so far reads both with a year of two digits first, and with it last.
+    AmbiguousYear,
     /// The sample held only nulls.
     Unseen,
 }
@@ -39,7 +46,12 @@ impl Notation {
 
     /// The notation under `key` in the schema's metadata.
     pub fn stored(schema: &Schema, key: &str) -> Option<Self> {
-        serde_json::from_value(schema.metadata().get(key)?.as_str().into()).ok()
+        Self::named(schema.metadata().get(key)?)
+    }
+
+    /// The notation that has this [name](Self::name).
+    pub fn named(name: &str) -> Option<Self> {
+        serde_json::from_value(name.into()).ok()
     }
 
     /// The notation's name, as it is stored and shown.
@@ -54,8 +66,18 @@ impl Notation {
     /// that settles it.
     pub fn ambiguity(self, text: &[u8]) -> Option<&'static str> {
         let moment = |order| calendar::moment(text, order);
+        let orders_differ = || moment(DateOrder::DayFirst) != moment(DateOrder::MonthFirst);
         match self {
-            Self::AmbiguousDate if moment(DateOrder::DayFirst) != moment(DateOrder::MonthFirst) => {
+            Self::AmbiguousDate | Self::AmbiguousYear
+                if calendar::may_start_with_year(text)
+                    && (self == Self::AmbiguousYear || orders_differ()) =>
+            {
+                Some(
+                    "could start with its day, its month or its year; set the option \
+                     date_order=dmy, mdy or ymd",
+                )
+            }
+            Self::AmbiguousDate if orders_differ() => {
                 Some("could be day first or month first; set the option date_order=dmy or mdy")
             }
             Self::AmbiguousComma
@@ -68,10 +90,10 @@ impl Notation {
     }
 
     pub fn date_order(self) -> DateOrder {
-        if self == Self::MonthFirst {
-            DateOrder::MonthFirst
-        } else {
-            DateOrder::DayFirst
+        match self {
+            Self::MonthFirst => DateOrder::MonthFirst,
+            Self::YearFirst => DateOrder::YearFirst,
+            _ => DateOrder::DayFirst,
         }
     }
 
@@ -80,8 +102,8 @@ impl Notation {
     #[inline]
     pub fn plain_number<'a>(self, text: &'a [u8], buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
         match self {
-            Self::DecimalComma => respell(text, b',', b". ", buffer),
-            Self::ThousandsComma => respell(text, b'.', b",", buffer),
+            Self::DecimalComma => respell(text, b',', b'.', buffer),
+            Self::ThousandsComma => respell(text, b'.', b',', buffer),
             Self::AmbiguousComma => memchr::memchr2(b'.', b',', text).is_none().then_some(text),
             _ => Some(text),
         }
@@ -93,12 +115,12 @@ impl Notation {
 fn respell<'a>(
     text: &[u8],
     point: u8,
-    between_groups: &[u8],
+    between_groups: u8,
     buffer: &'a mut Vec<u8>,
 ) -> Option<&'a [u8]> {
     let (whole, fraction) = text.split_at(memchr::memchr(point, text).unwrap_or(text.len()));
     buffer.clear();
-    let groups = whole.split(|byte| between_groups.contains(byte));
+    let groups = whole.split(|&byte| byte == between_groups);
     for (index, group) in groups.enumerate() {
         let leading = buffer.strip_prefix(b"-").unwrap_or(buffer);
         let leads_thousands = matches!(leading, [b'1'..=b'9', rest @ ..] if rest.len() < 3);
@@ -116,11 +138,32 @@ fn respell<'a>(
     Some(buffer)
 }
 
-/// Whether unquoted `text` means "no value" among numbers, dates or booleans.
+/// Whether `text` means "no value" among numbers, dates or booleans.
+#[inline]
 pub(crate) fn is_null(text: &[u8]) -> bool {
-    ["", "na", "n/a", "#n/a", "null", "\\n"]
-        .iter()
-        .any(|null| text.eq_ignore_ascii_case(null.as_bytes()))
+    match text {
+        [] => true,
+        [b'0'..=b'9', ..] => false,
+        [b'#', name @ ..] => is_spreadsheet_error(name),
+        // This is LibreOffice's form of an error.
+        [b'E', b'r', b'r', b':', b'5', _, _] => true,
+        _ => ["?", "na", "n/a", "n.a.", "null", "\\n"]
+            .iter()
+            .any(|null| text.eq_ignore_ascii_case(null.as_bytes())),
+    }
+}
+
+/// Whether a `#` and then `name` is what a spreadsheet shows for a formula that has failed, such as
+/// `#DIV/0!`, `#NAME?` or, in German, `#WERT!`.
+fn is_spreadsheet_error(name: &[u8]) -> bool {
+    match name {
+        [word @ .., b'!' | b'?'] => {
+            (3..16).contains(&word.len()) && !word.iter().any(u8::is_ascii_lowercase)
+        }
+        _ => ["n/a", "na", "nv", "n/d", "n/b", "n/a n/a"]
+            .iter()
+            .any(|missing| name.eq_ignore_ascii_case(missing.as_bytes())),
+    }
 }
 
 /// Parses `true` or `false`, in any case.
@@ -150,13 +193,22 @@ pub(crate) fn boolean_or_yes_no(text: &[u8]) -> Option<bool> {
 
 /// Whether `text` looks like a value rather than a name.
 pub(crate) fn is_typed(text: &[u8]) -> bool {
-    let is_number = text.iter().any(u8::is_ascii_digit)
-        && (text.iter().all(|byte| b"0123456789.,".contains(byte))
-            || lexical_core::parse::<f64>(text).is_ok());
-    let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
-    is_number
-        || boolean(text).is_some()
-        || orders
-            .iter()
-            .any(|&order| calendar::moment(text, order).is_some())
+    let text = text.trim_ascii();
+    is_number(text) || boolean(text).is_some() || is_date(text)
+}
+
+/// Whether `text` looks like a number, in any notation.
+pub(crate) fn is_number(text: &[u8]) -> bool {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    text.iter().any(u8::is_ascii_digit)
+        && (unsigned.iter().all(|byte| b"0123456789.,".contains(byte))
+            || lexical_core::parse::<f64>(text).is_ok()
+            || Amount::parse(text).is_some())
+}
+
+/// Whether `text` is a date, with the day or the month first.
+pub(crate) fn is_date(text: &[u8]) -> bool {
+    [DateOrder::DayFirst, DateOrder::MonthFirst]
+        .iter()
+        .any(|&order| calendar::moment(text, order).is_some())
 }

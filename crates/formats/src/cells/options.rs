@@ -5,20 +5,23 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Cell, Cells};
+use crate::{Error, Result};
 
 /// How values are spelled.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct CellOptions {
     /// point or comma. Without it, each column's is detected
     pub(super) decimal: Option<Decimal>,
-    /// dmy or mdy, for dates such as 01/02/2024
+    /// dmy, mdy or ymd, for dates such as 01/02/2024 or 01/02/03
     pub(super) date_order: Option<DateOrder>,
-    /// One more spelling of dates or times, such as %d/%m/%y or %Y%m%d
+    /// One more spelling of dates or times, such as %Y%m%d
     date_format: Option<DateFormat>,
     /// One more spelling of null, such as -, in columns of any type
     null_value: Option<String>,
     /// false reads every column as text
-    pub(super) infer_types: bool,
+    infer_types: bool,
+    /// Columns that are read as text, with commas between their names
+    text_columns: Option<String>,
 }
 
 /// The mark between a number's whole part and its fraction.
@@ -29,12 +32,13 @@ pub(super) enum Decimal {
     Comma,
 }
 
-/// Whether the day or the month comes first in a date.
+/// Whether the day, the month or the year comes first in a date.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum DateOrder {
     Dmy,
     Mdy,
+    Ymd,
 }
 
 /// A valid pattern of `strftime`.
@@ -58,15 +62,40 @@ impl Default for CellOptions {
             date_format: None,
             null_value: None,
             infer_types: true,
+            text_columns: None,
         }
     }
 }
 
 impl CellOptions {
-    pub fn with_decimal_point() -> Self {
+    /// These options, with a point as the decimal mark unless the user has chosen one.
+    pub fn or_decimal_point(self) -> Self {
         Self {
-            decimal: Some(Decimal::Point),
-            ..Self::default()
+            decimal: self.decimal.or(Some(Decimal::Point)),
+            ..self
+        }
+    }
+
+    /// The names in the option `text_columns`, in lower case.
+    fn text_columns(&self) -> impl Iterator<Item = String> {
+        let names = self.text_columns.iter().flat_map(|list| list.split(','));
+        names.map(|name| name.trim().to_lowercase())
+    }
+
+    /// Whether the type of the column `name` is to be inferred.
+    pub(super) fn infers_type_of(&self, name: &str) -> bool {
+        self.infer_types && !self.text_columns().any(|text| text == name.to_lowercase())
+    }
+
+    /// Fails if the option `text_columns` names a column that is not among `names`.
+    pub fn check_text_columns(&self, names: &[&str]) -> Result<()> {
+        let is_known = |wanted: &String| names.iter().any(|name| name.to_lowercase() == *wanted);
+        match self.text_columns().find(|wanted| !is_known(wanted)) {
+            None => Ok(()),
+            Some(unknown) => Err(Error::refused(format!(
+                "the option text_columns names '{unknown}', and the columns are {}",
+                names.join(", ")
+            ))),
         }
     }
 

@@ -2,10 +2,11 @@
 //! has.
 
 mod ahead;
+mod hadoop;
 #[cfg(feature = "lz4")]
 mod lz4;
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 
 pub(crate) use ahead::ReadAhead;
 use serde::{Deserialize, Serialize};
@@ -13,28 +14,31 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result, paths};
 
 /// A way to compress a whole file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Codec {
     Gzip,
     Zstd,
     Bzip2,
     Xz,
     Lz4,
-    /// Snappy is known only so that it can be refused by name.
+    /// In Hadoop's blocks, or in Snappy's own frames. It is not written.
     Snappy,
-    /// Zip is known only so that it can be refused by name.
+    /// Hadoop's name for zlib. It is not written.
+    Deflate,
+    /// A zip archive is read as a folder. It is known here only so that none is written.
     Zip,
 }
 
-/// Each codec's names, of which the first is its Cargo feature and the last its usual extension.
+/// Each codec's names, of which the last is its usual extension. The first is its Cargo feature, if it has one.
 /// The codecs are in the enum's order.
-const NAMES: [(Codec, &[&str]); 7] = [
+const NAMES: [(Codec, &[&str]); 8] = [
     (Codec::Gzip, &["gzip", "gz"]),
     (Codec::Zstd, &["zstd", "zst"]),
     (Codec::Bzip2, &["bzip2", "bz2"]),
     (Codec::Xz, &["xz"]),
     (Codec::Lz4, &["lz4"]),
     (Codec::Snappy, &["snappy"]),
+    (Codec::Deflate, &["deflate"]),
     (Codec::Zip, &["zip"]),
 ];
 
@@ -120,6 +124,7 @@ impl Codec {
     /// The codec of a file that starts with `head`. The file's name counts only if the content is
     /// neither of a known codec nor text, since browsers decompress a download and keep its name.
     pub fn of(path: &str, head: &[u8]) -> Option<Self> {
+        let (_, by_name) = extension_and_codec(path);
         Some(match head {
             [0x1f, 0x8b, 8, ..] => Self::Gzip,
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Self::Zstd,
@@ -127,13 +132,17 @@ impl Codec {
             [b'B', b'Z', b'h', b'1'..=b'9', 0x17, 0x72, 0x45, 0x38, ..] => Self::Bzip2,
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Self::Xz,
             [0x04, 0x22, 0x4d, 0x18, ..] => Self::Lz4,
-            [b'P', b'K', 3, 4, ..] => Self::Zip,
-            [] => return None,
+            [0xff, 6, 0, 0, b's', b'N', b'a', b'P', b'p', b'Y', ..] => Self::Snappy,
+            [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..] if by_name == Some(Self::Deflate) => {
+                Self::Deflate
+            }
+            // In `part.parquet.snappy`, the last extension says what the pages are compressed with.
+            [] | [b'P', b'A', b'R', b'1', ..] | [b'O', b'R', b'C', ..] => return None,
             // Fewer bytes could be the start of one of the signatures above.
             _ if head.len() >= 6 && is_text(head) && !head.starts_with(b"BZ") => {
                 return None;
             }
-            _ => return extension_and_codec(path).1,
+            _ => return by_name.filter(|&codec| codec != Self::Zip),
         })
     }
 
@@ -142,7 +151,10 @@ impl Codec {
         self,
         compressed: impl Read + Send + 'a,
     ) -> Result<Box<dyn Read + Send + 'a>> {
-        let compressed = io::BufReader::with_capacity(64 << 10, compressed);
+        let mut compressed = io::BufReader::with_capacity(64 << 10, compressed);
+        // A block of Hadoop's starts with its length, which is far below 64 MiB.
+        let is_from_hadoop = matches!(self, Self::Lz4 | Self::Snappy)
+            && compressed.fill_buf()?.first().is_some_and(|&byte| byte < 4);
         let decoder: Box<dyn Read + Send + 'a> = match self {
             #[cfg(feature = "gzip")]
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(compressed)),
@@ -158,7 +170,23 @@ impl Codec {
             #[cfg(feature = "xz")]
             Self::Xz => Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(compressed)),
             #[cfg(feature = "lz4")]
+            Self::Lz4 if is_from_hadoop => {
+                Box::new(hadoop::Blocks::new(compressed, |chunk, content| {
+                    lz4_flex::block::decompress_into(chunk, content).ok()
+                }))
+            }
+            #[cfg(feature = "lz4")]
             Self::Lz4 => Box::new(lz4::Frames::new(compressed)),
+            #[cfg(feature = "snappy")]
+            Self::Snappy if is_from_hadoop => {
+                Box::new(hadoop::Blocks::new(compressed, |chunk, content| {
+                    snap::raw::Decoder::new().decompress(chunk, content).ok()
+                }))
+            }
+            #[cfg(feature = "snappy")]
+            Self::Snappy => Box::new(snap::read::FrameDecoder::new(compressed)),
+            #[cfg(feature = "gzip")]
+            Self::Deflate => Box::new(hadoop::ZlibStreams::new(compressed)),
             _ => return Err(self.unsupported()),
         };
         Ok(Box::new(Checked(decoder)))
@@ -196,19 +224,28 @@ impl Codec {
                 encoder: lz4::encoder(file),
                 finish: |encoder| Ok(encoder.finish()?),
             }),
+            _ if !self.is_written() => {
+                return Err(Error::refused(format!(
+                    "a .{} file can be read, but not written; use gzip, zstd, bzip2, xz or lz4",
+                    self.extension()
+                )));
+            }
             _ => return Err(self.unsupported()),
         })
     }
 
+    /// Whether files are written with this codec, and not only read.
+    pub fn is_written(self) -> bool {
+        !matches!(self, Self::Snappy | Self::Deflate | Self::Zip)
+    }
+
     fn unsupported(self) -> Error {
-        match self {
-            Self::Zip => Error::refused(
-                "a zip archive, which an Excel workbook is too, is not supported; unpack it, or \
-                 save it as CSV",
-            ),
-            Self::Snappy => Error::refused("whole-file Snappy compression is not supported"),
-            _ => Error::refused(format!("this build lacks the feature {}", self.names()[0])),
-        }
+        let feature = match self {
+            Self::Zip => return Error::refused("a zip archive is no single stream of bytes"),
+            Self::Deflate => "gzip",
+            _ => self.names()[0],
+        };
+        Error::refused(format!("this build lacks the feature {feature}"))
     }
 }
 

@@ -24,6 +24,10 @@ pub(super) fn check(sample: &Sample) -> Result<(), Failure> {
         check_truncated(sample, &content[..length])?;
     }
 
+    // An archive is compressed already, and its directory must be within reach.
+    if sample.format_lists() {
+        return Ok(());
+    }
     check_compressed(sample, content)
 }
 

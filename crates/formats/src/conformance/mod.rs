@@ -1,6 +1,7 @@
 //! Tests that any format should pass. Call them from a test of your own.
 //!
-//! A sample is a path or a URL, or [`Files`] with options. Good ones have a few kilobytes, and hold
+//! A sample is a path or a URL, or [`Files`] with options. For a format that lists its inputs, it may be
+//! a folder or an archive. Good ones have a few kilobytes, and hold
 //! what could mislead a reader that starts in the middle. Each is read whole, and all else is
 //! compared with that; whether those records are the right ones is for another test to say.
 
@@ -82,6 +83,8 @@ pub enum Rule {
     RoundTrip,
     /// The format gives the same results when it is loaded as a plugin.
     Loading,
+    /// A format that lists its inputs lists the same ones each time, in the same order.
+    Listing,
 }
 
 /// A broken rule, with the sample, the split size and the first record that differs.

@@ -7,7 +7,10 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use tempfile::TempDir;
 
 use super::{Failure, Rule};
-use crate::{Depth, Files, Input, Result, Scan, Source, Value, any_format::AnyInput, codec};
+use crate::{
+    Depth, FileInfo, Files, Input, Result, Scan, Source, Value, any_format::AnyInput, codec,
+    storage::Content,
+};
 
 /// The split size of a read that cuts nothing.
 pub(super) const WHOLE: u64 = u64::MAX;
@@ -23,7 +26,7 @@ pub(super) struct Sample {
     pub records: Vec<Record>,
     /// The size of the sample's file or source.
     pub size: u64,
-    /// The file's bytes, decompressed. A source has none.
+    /// The file's bytes, decompressed. A source and a folder have none.
     pub content: Option<Vec<u8>>,
 }
 
@@ -55,7 +58,8 @@ impl Sample {
             message: format!("by {}: {why}", files.path()),
         };
         let sample = Self::read_whole(format, &files).map_err(|error| fail(&error))?;
-        if sample.records.is_empty() || sample.input.files().len() > 1 {
+        let has_several = sample.input.files().len() > 1 && !sample.format.about().lists;
+        if sample.records.is_empty() || has_several {
             return Err(fail(
                 &"a sample must be one file or source, and have records",
             ));
@@ -77,16 +81,23 @@ impl Sample {
         let input = open(&format, files)?;
         let batches = read(&input, WHOLE, &Scan::default())?;
 
-        let first = input.files()[0].clone();
+        // A format may have listed the members of an archive, and the sample's bytes are the archive's.
+        let first = match &input.files()[0] {
+            FileInfo {
+                content: Content::Member(member),
+                ..
+            } => member.archive.clone(),
+            other => other.clone(),
+        };
+        let is_in_folder = format.about().lists && first.path != files.path();
         let mut content = None;
-        if first.is_file {
+        if first.is_file && !is_in_folder {
             let mut bytes = Vec::new();
-            Source::new(first.clone())
-                .stream(0)?
-                .read_to_end(&mut bytes)?;
+            Source::new(first).stream(0)?.read_to_end(&mut bytes)?;
             content = Some(bytes);
         }
 
+        let size = input.files().iter().map(|file| file.size).sum();
         let folder = tempfile::tempdir()?;
         let records = records(&batches)?;
         Ok(Self {
@@ -96,9 +107,13 @@ impl Sample {
             input,
             batches,
             records,
-            size: first.size,
+            size,
             content,
         })
+    }
+
+    pub fn format_lists(&self) -> bool {
+        self.format.about().lists
     }
 
     pub fn trial(&self, rule: Rule, split_size: u64, detail: impl Into<String>) -> Trial<'_> {

@@ -7,14 +7,19 @@ use super::{
     sample::{Record, Sample, WHOLE, read_records, records},
 };
 use crate::{
-    Error, ErrorKind, Result, Scan, Split, any_format::AnyInput, input::Piece, plugin::Library,
+    Error, ErrorKind, Input, Result, Scan, Split, any_format::AnyInput, input::Piece,
+    plugin::Library,
 };
 
 /// The most splits that a sample is cut into. A file up to this size is thus cut at every byte.
 const MAX_SPLITS: u64 = 2048;
 
-/// Checks the rules for a second read, sampling, splits and serialisation.
+/// Checks the rules for listing, a second read, sampling, splits and serialisation.
 pub(super) fn check(sample: &Sample) -> Result<(), Failure> {
+    if sample.format_lists() {
+        check_listing(sample)?;
+    }
+
     let again = sample.trial(Rule::SecondRead, WHOLE, "");
     again.compare(again.read(&Scan::default()), &sample.records)?;
 
@@ -38,6 +43,20 @@ pub(super) fn check(sample: &Sample) -> Result<(), Failure> {
     for size in some_sizes(sample) {
         let trial = sample.trial(Rule::Serialisation, size, "");
         trial.compare(read_elsewhere(sample, size), &sample.records)?;
+    }
+    Ok(())
+}
+
+fn check_listing(sample: &Sample) -> Result<(), Failure> {
+    let trial = sample.trial(Rule::Listing, WHOLE, "");
+    let paths = |input: &Input| Vec::from_iter(input.files().iter().map(|file| file.path.clone()));
+    let first = paths(&sample.input);
+    // An order that comes from a hash table may be the same once by chance.
+    for _ in 0..8 {
+        let again = paths(&sample.reopen(None).map_err(|error| trial.fail(error))?);
+        if again != first {
+            return Err(trial.fail(format_args!("it listed {first:?}, and then {again:?}")));
+        }
     }
     Ok(())
 }

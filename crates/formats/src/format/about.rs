@@ -30,6 +30,7 @@ pub struct About {
     pub options: Vec<OptionSpec>,
     pub projects: bool,
     pub takes_schema: bool,
+    pub lists: bool,
     pub has_independent_rows: bool,
 }
 

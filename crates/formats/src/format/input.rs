@@ -78,6 +78,12 @@ pub trait InputFormat: Settings {
     /// Otherwise it is only ever asked for what it has described, and the engine converts that.
     const TAKES_SCHEMA: bool = false;
 
+    /// Whether the format lists its own inputs. A folder or a zip archive is then one [`Source`], if it
+    /// has one of the format's extensions, or if the user names it together with the format.
+    ///
+    /// Such a folder has no bytes, but [files](Source::files). [`list`](Self::list) may choose among them.
+    const LISTS: bool = false;
+
     /// Finds one schema for the files. An error ends the query.
     ///
     /// The driver calls it once for each input of a query, and once more, for [`Depth::Whole`],
@@ -91,6 +97,16 @@ pub trait InputFormat: Settings {
     /// [transient](crate::ErrorKind::Transient) error, when a task's output is lost, and when a
     /// task is slow. Any other error fails the job, but for a schema conflict.
     fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches>;
+
+    /// The names of the [files](Source::files) in `source` that are its inputs, in the order in which
+    /// they are read. With `None`, which is the default, `source` itself is one input.
+    ///
+    /// The driver calls it before anything else, for each source of a format that [lists](Self::LISTS).
+    /// An error ends the query.
+    fn list(&self, source: &Source) -> Result<Option<Vec<String>>> {
+        let _ = source;
+        Ok(None)
+    }
 
     /// Where `file` may be cut. The default is nowhere. An error ends the query.
     ///

@@ -51,4 +51,6 @@ pub struct InputOptions {
     pub(crate) schema: Option<String>,
     /// Adds a column of this name, with each row's file
     pub(crate) file_column: Option<String>,
+    /// Refuse a zip archive whose files have over 256 MiB, and over so many times its size. Without it: 200
+    pub(crate) max_expansion: Option<u64>,
 }

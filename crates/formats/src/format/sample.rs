@@ -132,16 +132,13 @@ impl DescribeRequest {
             return None;
         }
         // New handles, so that nothing is remembered of a try that fails.
-        let files: Vec<Source> = self
-            .files
-            .iter()
-            .map(|file| Source::new(file.info().clone()))
-            .collect();
+        let files: Vec<Source> = self.files.iter().map(Source::afresh).collect();
         let mut ranges = Vec::new();
         for (position, file) in files.iter().enumerate() {
             let size = file.info().size;
             let mut start = 0;
-            if size > PIECE_BYTES && cuts(file).ok()? == Cuts::Anywhere {
+            let may_be_cut = size > PIECE_BYTES && !file.info().is_member();
+            if may_be_cut && cuts(file).ok()? == Cuts::Anywhere {
                 while start + PIECE_BYTES < size {
                     ranges.push((position, start..start + PIECE_BYTES));
                     start += PIECE_BYTES;

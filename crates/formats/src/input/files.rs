@@ -2,16 +2,15 @@
 
 use std::{
     borrow::Cow,
-    fs::File,
     path::{Path, PathBuf},
 };
 
-use super::Plan;
+use super::{PipeCopy, Plan, own_listing};
 use crate::{
     Depth, Error, Input, InputFormat, Options, Registry, Result,
     any_format::AnyInput,
-    format::{InputOptions, options_of},
-    listing::Listing,
+    format::{InputOptions, configured, options_of},
+    listing::{Archives, Listing},
     paths, storage,
 };
 
@@ -35,7 +34,7 @@ impl Files {
     /// The files at `path`, in the format that their extension or else their content shows.
     pub fn new(path: impl AsRef<Path>) -> Self {
         Self {
-            path: path.as_ref().to_string_lossy().into(),
+            path: paths::without_file_scheme(&path.as_ref().to_string_lossy()).into(),
             ..Self::default()
         }
     }
@@ -59,7 +58,8 @@ impl Files {
     /// Adds the files at another path, which is no pipe.
     #[doc(hidden)]
     pub fn and(mut self, path: &str) -> Self {
-        self.other_paths.push(path.to_owned());
+        self.other_paths
+            .push(paths::without_file_scheme(path).into());
         self
     }
 
@@ -161,24 +161,13 @@ impl Files {
         } else {
             &self.path
         };
-        let is_claimed = |format: &AnyInput| {
-            paths::url(path).is_some_and(|(scheme, _)| format.about().schemes.contains(&scheme))
-        };
-        let mut listing = match (&format, &self.copy) {
-            (Ok(format), _) if is_claimed(format) => {
-                let size = format
-                    .with(&options)
-                    .and_then(|format| format.call_guarded(|code| code.measure(path)));
-                let size = size.map_err(|error| error.in_file(path))?;
-                Listing::of_source(path, size.max(1))
-            }
-            (_, Some(copy)) => Listing::of_copy(path, copy)?,
-            (_, None) => Listing::new(path)?,
-        };
-        listing.keeps_underscored = self.keeps_underscored;
-        if !self.other_paths.is_empty() {
-            listing = listing.followed_by(path, &self.other_paths)?;
-        }
+        // A format that lists its inputs must be known before any file in a folder of its own is seen.
+        let by_extension = |registry: &Registry| registry.input_for(path.trim_end_matches('/'));
+        let format = format.or_else(|registry| match by_extension(&registry) {
+            Some(format) if format.about().lists => Ok(format),
+            _ => Err(registry),
+        });
+        let listing = self.list(path, &format, &options)?;
 
         let plan = Plan {
             path: paths::shown(path).into_owned(),
@@ -188,6 +177,58 @@ impl Files {
         let input = Input::open(plan, listing, depth)?;
         self.check_options([&input])?;
         Ok(input)
+    }
+
+    /// Starts the listing of these files, which go by the name `path`.
+    fn list(
+        &self,
+        path: &str,
+        format: &Result<AnyInput, Registry>,
+        options: &Options,
+    ) -> Result<Listing> {
+        let takes_archives = |format: &AnyInput| {
+            format.about().lists || format.about().extensions.iter().any(|own| own == "zip")
+        };
+        // A caller that takes every name wants the files themselves.
+        let enters_archives = !self.keeps_underscored
+            && match format {
+                Ok(format) => !takes_archives(format),
+                Err(registry) => registry.input_for("any.zip").is_none(),
+            };
+        let is_claimed = |format: &AnyInput| {
+            paths::url(path).is_some_and(|(scheme, _)| format.about().schemes.contains(&scheme))
+        };
+
+        let mut listing = match (format, &self.copy) {
+            (Ok(format), _) if is_claimed(format) => {
+                let size = format
+                    .with(options)
+                    .and_then(|format| format.call_guarded(|code| code.measure(path)));
+                let size = size.map_err(|error| error.in_file(path))?;
+                return Ok(Listing::of_source(path, size.max(1)));
+            }
+            (_, Some(copy)) => Listing::of_copy(path, copy)?,
+            (_, None) => Listing::new(path)?,
+        };
+        if enters_archives {
+            let max_expansion = configured(&InputOptions::default(), options)?.max_expansion;
+            let (outer_path, archives) = Archives::along(path, max_expansion)?;
+            if outer_path != path {
+                listing = Listing::new(outer_path)?;
+            }
+            listing.archives = Some(archives);
+        }
+        listing.keeps_underscored = self.keeps_underscored;
+        if !self.other_paths.is_empty() {
+            listing = listing.followed_by(path, &self.other_paths)?;
+        }
+
+        match format {
+            Ok(format) if format.about().lists => {
+                own_listing::relist(listing.whole(path)?, path, &format.with(options)?)
+            }
+            _ => Ok(listing),
+        }
     }
 
     /// The files at another `path`, with the same options.
@@ -205,21 +246,18 @@ impl Files {
     }
 
     /// If the path can be read only once, as `-` for standard input can: copies it to the file that
-    /// `place` names.
+    /// `place` names. Only its first lines are copied if it `is_in_steps`.
     #[doc(hidden)]
     pub fn copy_pipe<E: From<Error>>(
         &self,
         place: impl FnOnce() -> Result<PathBuf, E>,
-    ) -> Result<Option<PathBuf>, E> {
+        is_in_steps: bool,
+    ) -> Result<Option<PipeCopy>, E> {
         let Some(pipe) = storage::for_path(&self.path)?.pipe(&self.path)? else {
             return Ok(None);
         };
-        let copy = place()?;
-        let copied = File::create(&copy)
-            .map_err(Error::from)
-            .and_then(|mut file| pipe(&mut file));
-        copied.map_err(|error| error.in_file(&self.path))?;
-        Ok(Some(copy))
+        let copy = PipeCopy::new(&self.path, pipe, place()?, is_in_steps);
+        Ok(Some(copy.map_err(|error| error.in_file(&self.path))?))
     }
 
     /// Reads the path from `copy`, which [`copy_pipe`](Self::copy_pipe) has made.

@@ -5,6 +5,8 @@
 
 mod columns;
 mod files;
+mod own_listing;
+mod pipe;
 mod reading;
 mod recognition;
 mod split;
@@ -17,6 +19,7 @@ use std::{fmt, sync::Arc};
 use arrow_schema::Schema;
 use columns::{Columns, Origin};
 pub use files::Files;
+pub use pipe::PipeCopy;
 pub use reading::{Piece, Reading, Stream};
 use recognition::shared_format;
 use serde::{Deserialize, Serialize};
@@ -317,7 +320,7 @@ impl Input {
     fn cuts(&self, file: &FileInfo) -> Result<Cuts> {
         let reading = &self.0.reading;
         let source = reading.source(file);
-        if source.is_compressed()? {
+        if file.is_member() || source.is_compressed()? {
             Ok(Cuts::Nowhere)
         } else {
             reading.format().cuts(&source)

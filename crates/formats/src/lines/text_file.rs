@@ -40,7 +40,13 @@ impl TextFile {
         };
         let mark = source.memo(|| {
             let mut head = Vec::new();
-            source.stream_until(0, 3)?.take(3).read_to_end(&mut head)?;
+            source.stream_until(0, 4)?.take(4).read_to_end(&mut head)?;
+            if head == b"PK\x03\x04" {
+                return Err(Error::refused(
+                    "this is a zip archive or a workbook, and not text; give it the extension .zip \
+                     or .xlsx",
+                ));
+            }
             Ok(ByteOrderMark(Encoding::for_bom(&head)))
         })?;
         let (encoding, mark_length) = mark.0.unwrap_or((named, 0));

@@ -91,7 +91,7 @@ impl Window {
     }
 
     /// Whether the unconsumed bytes end in a line ending that the file lacks.
-    pub(super) fn is_padded(&self) -> bool {
+    pub fn is_padded(&self) -> bool {
         self.is_padded
     }
 

@@ -4,10 +4,12 @@
 //! which are wanted. It [watches](Watch) the outputs that it meets, and starts again if a job has
 //! committed to one in the meantime.
 
+mod archives;
 mod spark_stream;
 
 use std::{collections::HashSet, sync::Arc, thread, time::Duration};
 
+pub(crate) use archives::Archives;
 use globset::GlobBuilder;
 
 use crate::{
@@ -49,6 +51,8 @@ pub(crate) struct Listing {
     why_empty: &'static str,
     /// Whether a name such as `__init__.py` is data.
     pub keeps_underscored: bool,
+    /// How zip archives are entered. Without it, they are files like any other.
+    pub archives: Option<Archives>,
 }
 
 /// A folder that is still to be listed.
@@ -105,6 +109,7 @@ impl Listing {
             starts: 0,
             why_empty: "no such file or folder",
             keeps_underscored: false,
+            archives: None,
         }
     }
 
@@ -136,7 +141,11 @@ impl Listing {
     pub fn followed_by(self, path: &str, others: &[String]) -> Result<Self> {
         let mut all = self.whole(path)?;
         for other in others {
-            all.files.extend(Self::new(other)?.whole(other)?.files);
+            let listing = Self {
+                archives: all.archives.clone(),
+                ..Self::new(other)?
+            };
+            all.files.extend(listing.whole(other)?.files);
             while !all.root.is_empty() && !other.starts_with(&format!("{}/", all.root)) {
                 all.root.truncate(all.root.rfind('/').unwrap_or(0));
             }
@@ -254,7 +263,7 @@ impl Listing {
     /// Lists the `wanted` folders, and does so again until no commit has come in between.
     fn walk(mut self, wanted: &dyn Fn(&str) -> bool, is_sample: bool) -> Result<Self> {
         if self.is_whole() {
-            return Ok(self);
+            return self.with_members();
         }
         for tries in 0..MAX_TRIES {
             self.descend(wanted, is_sample)?;
@@ -264,7 +273,7 @@ impl Listing {
                 });
                 self.files.dedup();
                 self.storage.take_fingerprints(&mut self.files);
-                return Ok(self);
+                return self.with_members();
             }
             thread::sleep(Duration::from_millis(fastrand::u64(..1 << tries.min(8))));
             self.start()?;
@@ -273,6 +282,19 @@ impl Listing {
             "jobs keep changing the folder while it is being listed; run this one again",
         )
         .in_file(&self.root))
+    }
+
+    /// Replaces the zip archives that have been found by their members, if archives are entered.
+    fn with_members(mut self) -> Result<Self> {
+        if let Some(archives) = &self.archives
+            && !self.files.is_empty()
+        {
+            self.files = archives.expand(self.files)?;
+            if self.files.is_empty() {
+                self.why_empty = "the archive holds no such data file";
+            }
+        }
+        Ok(self)
     }
 
     /// Whether no commit has changed a watched folder.

@@ -10,6 +10,7 @@ use crate::{
     any_format::AnyOutput,
     codec::{self, Codec},
     format::configured,
+    paths::without_file_scheme,
     storage::{self, Entry},
 };
 
@@ -55,7 +56,7 @@ pub struct Destination {
 impl Destination {
     /// A destination at `path`, which is a file if it has an extension, and otherwise a folder.
     pub fn new(path: &Path) -> Self {
-        let text = path.to_string_lossy();
+        let text = without_file_scheme(&path.to_string_lossy()).into_owned();
         let slash = if path.extension().is_none() && !text.ends_with('/') {
             "/"
         } else {
@@ -131,8 +132,7 @@ impl Destination {
         let Some(name) = configured(&OutputOptions::default(), &self.options)?.compression else {
             return Ok(by_extension);
         };
-        let codec =
-            Codec::named(name.trim()).filter(|codec| !matches!(codec, Codec::Snappy | Codec::Zip));
+        let codec = Codec::named(name.trim()).filter(|codec| codec.is_written());
         if codec.is_none() && !name.trim().eq_ignore_ascii_case("none") {
             return Err(Error::refused(format!(
                 "option compression={name} is invalid: give gzip, zstd, bzip2, xz, lz4 or none"

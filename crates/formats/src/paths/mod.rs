@@ -3,6 +3,9 @@
 
 mod secrets;
 
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
 pub(crate) use secrets::shown;
 #[cfg(feature = "remote")]
 pub(crate) use secrets::shown_in;
@@ -13,6 +16,41 @@ pub(crate) fn url(path: &str) -> Option<(String, &str)> {
         .split_once("://")
         .filter(|(scheme, _)| !scheme.contains('/'))?;
     Some((scheme.to_lowercase(), rest))
+}
+
+/// The local path that a URL such as `file:///data/a.csv`, or Hadoop's `file:/data/a.csv`, names. Any
+/// other path is left as it is.
+///
+/// `%20` and its kin are decoded, unless they stand in the name of a partition folder, which has such
+/// escapes itself.
+pub fn without_file_scheme(path: &str) -> Cow<'_, str> {
+    let local = ["file://localhost/", "file:///", "file:/"]
+        .into_iter()
+        .find(|start| {
+            path.get(..start.len())
+                .is_some_and(|own| own.eq_ignore_ascii_case(start))
+        })
+        .map(|start| &path[start.len() - 1..])
+        .filter(|local| !local.starts_with("//"));
+    let Some(local) = local else {
+        return path.into();
+    };
+    let decoded = |name| match str::contains(name, '=') {
+        true => Cow::from(name),
+        false => percent_decode_str(name).decode_utf8_lossy(),
+    };
+    local
+        .split('/')
+        .map(decoded)
+        .collect::<Vec<_>>()
+        .join("/")
+        .into()
+}
+
+/// Whether the last name in `path` has this extension, which is given in lower case.
+pub(crate) fn has_extension(path: &str, extension: &str) -> bool {
+    let last = file_name(path).rsplit_once('.');
+    last.is_some_and(|(_, own)| own.eq_ignore_ascii_case(extension))
 }
 
 pub(crate) fn is_remote(path: &str) -> bool {

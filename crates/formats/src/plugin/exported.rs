@@ -147,6 +147,7 @@ fn serve_input(
             };
             Reply::with((), cargo)
         }
+        InputCall::List {} => Reply::of(format.list(file()?)?),
         InputCall::Cuts {} => Reply::of(format.cuts(file()?)?),
         InputCall::Hosts { range } => Reply::of(format.hosts(file()?, range)?),
         InputCall::Measure { url } => Reply::of(format.measure(&url)?),

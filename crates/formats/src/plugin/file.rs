@@ -66,6 +66,14 @@ impl Service for Source {
             }
             ToFile::Is { fact } => Reply::of(self.is(fact)?),
             ToFile::LocalPath {} => Reply::of(self.local_path()?),
+            ToFile::Files {} => {
+                let (files, objects): (Vec<File>, _) = self.files()?.iter().map(lend).unzip();
+                let cargo = Cargo {
+                    objects,
+                    ..Cargo::default()
+                };
+                Reply::with(files, cargo)
+            }
             ToFile::Warn { message } => Reply::of(self.note(Note::Warning(message))?),
             ToFile::Reject {
                 rejects,
@@ -214,6 +222,13 @@ impl Access for Object {
 
     fn local_path(&self, _: &Source) -> Result<PathBuf> {
         self.ask(&ToFile::LocalPath {})
+    }
+
+    fn files(&self, _: &Source) -> Result<Vec<Source>> {
+        let (files, cargo): (Vec<File>, _) =
+            self.exchange(&ToFile::Files {}, Cargo::default(), &mut [])?;
+        let lent = files.into_iter().zip(cargo.objects);
+        lent.map(|(file, host)| borrow(file, host)).collect()
     }
 
     fn note(&self, _: &Source, note: Note) -> Result<bool> {

@@ -140,6 +140,11 @@ impl Reads for Loaded {
         batches::receive(answer.stream, &schema)
     }
 
+    fn list(&self, source: &Source) -> Result<Option<Vec<String>>> {
+        let names = self.ask(InputCall::List {}, slice::from_ref(source), &[])?;
+        Ok(names.flatten())
+    }
+
     fn cuts(&self, file: &Source) -> Result<Cuts> {
         let cuts = self.ask(InputCall::Cuts {}, slice::from_ref(file), &[])?;
         Ok(cuts.unwrap_or(Cuts::Nowhere))

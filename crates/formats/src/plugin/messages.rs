@@ -79,6 +79,8 @@ pub(super) enum InputCall {
         predicate: Option<Box<RawValue>>,
         limit: Option<usize>,
     },
+    /// It is asked only of a format that says that it lists. The answer is a list of names, or null.
+    List {},
     /// The answer is [`Cuts`](crate::Cuts).
     Cuts {},
     /// The answer is a list of names.
@@ -122,6 +124,8 @@ pub(super) enum ToFile {
     Is { fact: Fact },
     /// The answer is a path.
     LocalPath {},
+    /// The answer is a list of [`File`]s, and its cargo has an object for each.
+    Files {},
     /// The answer is whether the user will be told.
     Warn { message: String },
     /// The cargo's bytes are the record. `rejects` is the value of that option, and `offset` counts

@@ -4,6 +4,7 @@
 pub mod declared;
 pub mod stored;
 mod text;
+mod unit;
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -19,6 +20,7 @@ use arrow_schema::{DataType, Field, Fields, IntervalUnit, Schema, TimeUnit};
 #[doc(hidden)]
 pub use text::parse_declared;
 pub use text::{parse, parse_type, to_text};
+pub use unit::Unit;
 
 use crate::{Error, Result};
 

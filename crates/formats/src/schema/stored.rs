@@ -7,7 +7,7 @@ use arrow_array::{RecordBatch, RecordBatchOptions, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexMap;
 
-use super::{convert, declared, sql_name, unique_names, widen};
+use super::{Unit, convert, declared, sql_name, unique_names, widen};
 use crate::{Error, ReadRequest, Result, Source};
 
 /// The names of a file's columns in the table.
@@ -64,10 +64,21 @@ fn widened_column(column: &Field, field: &Field, name: &str) -> Result<Field> {
     // An interval keeps its range of fields only if all files agree on that.
     let marked = declared::with_markers_of(&declared::type_of(field), &widened);
     let is_agreed = column.data_type().is_null() || declared::type_of(column) == marked;
-    Ok(declared::retyped(
-        column,
-        if is_agreed { &marked } else { &widened },
-    ))
+    let retyped = declared::retyped(column, if is_agreed { &marked } else { &widened });
+
+    // So does a unit.
+    let unit = match (Unit::of(column), Unit::of(field)) {
+        (_, here) if column.data_type().is_null() => here,
+        (Some(before), Some(here)) if before.symbol() == here.symbol() => Some(before),
+        _ => None,
+    };
+    Ok(Unit::mark(retyped, unit))
+}
+
+/// Whether a file's `field` has the unit of the table's `column`, if that has one.
+fn has_unit_of(field: &Field, column: &Field) -> bool {
+    let symbol = |field| Unit::of(field).map(Unit::symbol);
+    symbol(column).is_none() || symbol(column) == symbol(field)
 }
 
 /// How one file's batches become those that are asked for.
@@ -92,9 +103,12 @@ impl Arrangement {
             .collect();
         let position = |field: &Arc<Field>| names.get(&field.name().to_lowercase()).copied();
         let fits = |field: &&Arc<Field>| {
-            let widened = position(field)
-                .and_then(|at| widen(field.data_type(), &table_type(stored.field(at).data_type())));
+            let Some(here) = position(field).map(|at| stored.field(at)) else {
+                return false;
+            };
+            let widened = widen(field.data_type(), &table_type(here.data_type()));
             widened.is_some_and(|widened| widened.equals_datatype(field.data_type()))
+                && has_unit_of(here, field)
         };
         if !request.is_schema_given
             && request.full_schema.fields().iter().filter(fits).count() < names.len()

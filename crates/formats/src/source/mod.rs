@@ -2,6 +2,8 @@
 
 mod copy;
 mod stored;
+#[cfg(feature = "zip")]
+mod zip;
 
 use std::{
     any::Any,
@@ -20,10 +22,11 @@ pub use copy::remove_copies;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    FileInfo, Result,
+    Error, FileInfo, Result,
     notes::{Note, Notebook},
     panics::lock,
-    storage::Pending,
+    paths,
+    storage::{Content, Pending},
 };
 
 /// Bytes that may be on their way already. Calling it waits for them.
@@ -63,6 +66,8 @@ pub(crate) trait Access: Send + Sync {
     fn is(&self, file: &Source, fact: Fact) -> Result<bool>;
     /// A local file with the content of `file`.
     fn local_path(&self, file: &Source) -> Result<PathBuf>;
+    /// The files in a folder or a zip archive, in any order.
+    fn files(&self, source: &Source) -> Result<Vec<Source>>;
     /// Reports `note`. Returns false if nobody takes notes.
     fn note(&self, file: &Source, note: Note) -> Result<bool>;
     /// An access for one reader, whose notes go to `notebook`. It has the first `length` bytes at
@@ -120,6 +125,56 @@ impl Source {
                 ..source
             })
         })
+    }
+
+    /// A handle of the same file, which remembers nothing yet.
+    pub(crate) fn afresh(&self) -> Self {
+        Self {
+            memos: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    /// A source with this one's path, whose content is `bytes`. It lets a format hand what it has
+    /// decoded or unwrapped to code that reads a `Source`, such as a
+    /// [built-in reader](crate::FormatReader).
+    ///
+    /// It keeps this source alive, so [remember](Self::memo) the bytes and not the result.
+    #[must_use]
+    pub fn with_content(&self, bytes: impl Into<Bytes>) -> Self {
+        let bytes = bytes.into();
+        let FileInfo { path, version, .. } = self.info().clone();
+        let file = FileInfo {
+            content: Content::Held,
+            // No cache may take these bytes for others that were made from the same file.
+            ..FileInfo::new(
+                path,
+                bytes.len() as u64,
+                format!("{version} {}", fastrand::u64(..)),
+            )
+        };
+        let access = stored::Stored::within(self, Some(bytes));
+        Self::of(file, Arc::default(), Arc::new(access))
+    }
+
+    /// Every file in this source, which is a folder or a zip archive, at any depth and in natural order.
+    /// Each one's path is this one's, a slash and its name.
+    ///
+    /// Only a format that [lists its inputs](crate::InputFormat::LISTS) is given a folder. A member of
+    /// an archive never gives more bytes than its [size](FileInfo::size).
+    pub fn files(&self) -> Result<Vec<Self>> {
+        let mut files = self.access.files(self)?;
+        files.sort_by(|a, b| natord::compare(&a.file.path, &b.file.path));
+        Ok(files)
+    }
+
+    /// The one of the [files](Self::files) in this source that has this name, such as `data/2024.csv`.
+    pub fn file(&self, name: &str) -> Result<Self> {
+        let path = paths::join(&self.file.path, name);
+        let mut files = self.access.files(self)?.into_iter();
+        files
+            .find(|file| file.file.path == path)
+            .ok_or_else(|| Error::refused(format!("it holds no file {name}")))
     }
 
     /// The file as it was listed.

@@ -1,4 +1,4 @@
-//! A file in storage, behind a [`Source`].
+//! A file in storage, in an archive or in memory, behind a [`Source`].
 
 use std::{
     io::{self, Read},
@@ -11,14 +11,14 @@ use bytes::{Buf, Bytes};
 
 use super::{Access, Fact, Fetch, Source, copy::LocalCopy};
 use crate::{
-    Error, Result,
+    Error, FileInfo, Result,
     codec::{Codec, ReadAhead},
     notes::{Note, Notebook},
     paths,
     storage::{self, Content, Entry, Object, Pending},
 };
 
-/// The [`Access`] to a file on a disk, in a store or on the web.
+/// The [`Access`] to any file but one that a plugin reads through its host.
 #[derive(Default)]
 pub(super) struct Stored {
     /// Only the handle that is given to one reader holds the file open, with its first bytes.
@@ -26,6 +26,22 @@ pub(super) struct Stored {
     notebook: Option<Notebook>,
     /// Keeps the file's local copy for as long as this handle lasts.
     copy: OnceLock<Arc<LocalCopy>>,
+    /// The source that a format has made this one from. It gets the warnings, and has the bytes of a
+    /// member.
+    parent: Option<Source>,
+    /// The content, if a format holds it.
+    held: Option<Bytes>,
+}
+
+impl Object for Bytes {
+    fn request(self: Arc<Self>, range: Range<u64>) -> Pending<Bytes> {
+        Box::new(move || Ok(self.slice(range.start as usize..range.end as usize)))
+    }
+
+    fn stream(self: Arc<Self>, range: Range<u64>, _: u64) -> Box<dyn Read + Send> {
+        let start = range.start.min(range.end);
+        Box::new(self.slice(start as usize..range.end as usize).reader())
+    }
 }
 
 struct OpenFile {
@@ -64,6 +80,15 @@ impl OpeningFile {
 }
 
 impl Stored {
+    /// The access to a source that is made from `parent`: one of its files, or bytes that are `held`.
+    pub fn within(parent: &Source, held: Option<Bytes>) -> Self {
+        Self {
+            parent: Some(parent.clone()),
+            held,
+            ..Self::default()
+        }
+    }
+
     /// The codec that the file is compressed with, as its name and its first bytes show.
     fn codec(&self, file: &Source) -> Result<Option<Codec>> {
         const MAGIC_BYTES: u64 = 16;
@@ -80,12 +105,29 @@ impl Stored {
 
     /// The open file that this handle holds, or else a newly opened one.
     fn object(&self, file: &Source) -> Result<Arc<dyn Object>> {
-        match &self.opened {
-            Some(opened) => Ok(opened.object.clone()),
-            None if file.info().is_file => {
-                storage::for_path(file.info().location())?.open(file.info())
+        let info = file.info();
+        if let Some(opened) = &self.opened {
+            return Ok(opened.object.clone());
+        }
+        match (&self.held, &info.content) {
+            (Some(bytes), _) => Ok(Arc::new(bytes.clone())),
+            #[cfg(feature = "zip")]
+            (_, Content::Member(member)) => {
+                let archive = match &self.parent {
+                    Some(parent) => parent.clone(),
+                    None => Source::new(member.archive.clone()),
+                };
+                let open = || {
+                    Ok(super::zip::OpenMember::new(
+                        archive,
+                        (**member).clone(),
+                        info.size,
+                    ))
+                };
+                Ok(file.memo(open)?)
             }
-            None => Err(Error::refused(
+            _ if info.is_file => storage::for_path(info.location())?.open(info),
+            _ => Err(Error::refused(
                 "this source is not a file, and has no bytes to read",
             )),
         }
@@ -149,8 +191,8 @@ impl Access for Stored {
         let size = file.info().size;
         Ok(match fact {
             Fact::Compressed => self.codec(file)?.is_some(),
-            Fact::Remote => paths::is_remote(path),
-            Fact::Grown | Fact::Fresh if paths::is_remote(path) => false,
+            Fact::Remote => paths::is_remote(path) && self.held.is_none(),
+            Fact::Grown | Fact::Fresh if !is_on_disk(file.info()) => false,
             Fact::Grown => match storage::for_path(path)?.entry(path)? {
                 Some(Entry::File(current)) => current.size > size,
                 _ => false,
@@ -168,9 +210,11 @@ impl Access for Stored {
     }
 
     fn local_path(&self, file: &Source) -> Result<PathBuf> {
-        if !file.is_remote() && !file.is_compressed()? {
-            // This fails if the file cannot be opened.
-            self.object(file)?;
+        if is_on_disk(file.info()) && !file.is_compressed()? {
+            if file.info().is_file {
+                // This fails if the file cannot be opened.
+                self.object(file)?;
+            }
             return Ok(file.info().location().into());
         }
         let shared = file.memo(|| Ok(LocalCopy::default()))?;
@@ -178,11 +222,25 @@ impl Access for Stored {
     }
 
     fn note(&self, file: &Source, note: Note) -> Result<bool> {
-        let Some(notebook) = &self.notebook else {
-            return Ok(false);
+        match (&self.notebook, &self.parent) {
+            (Some(notebook), _) => notebook.add(file.info(), note).map(|()| true),
+            // A skipped record's offset would mean nothing in the parent.
+            (None, Some(parent)) if matches!(note, Note::Warning(_)) => parent.note(note),
+            _ => Ok(false),
+        }
+    }
+
+    fn files(&self, source: &Source) -> Result<Vec<Source>> {
+        let info = source.info();
+        let files = match info.content {
+            Content::Folder => files_beneath(&info.path)?,
+            #[cfg(feature = "zip")]
+            _ => super::zip::members(source)?,
+            #[cfg(not(feature = "zip"))]
+            _ => return Err(Error::refused("this build lacks the feature zip")),
         };
-        notebook.add(file.info(), note)?;
-        Ok(true)
+        let inner = |file| Source::of(file, Arc::default(), Arc::new(Self::within(source, None)));
+        Ok(files.into_iter().map(inner).collect())
     }
 
     fn for_reader(
@@ -209,9 +267,23 @@ impl Access for Stored {
                 opened,
                 notebook,
                 copy: OnceLock::new(),
+                parent: self.parent.clone(),
+                held: self.held.clone(),
             }))
         })
     }
+}
+
+/// Whether `file` is a file or a folder of this machine's file system.
+fn is_on_disk(file: &FileInfo) -> bool {
+    !paths::is_remote(file.location()) && !file.is_member() && file.content != Content::Held
+}
+
+fn files_beneath(folder: &str) -> Result<Vec<FileInfo>> {
+    let storage = storage::for_path(folder)?;
+    let paths = storage.all_files(folder)?;
+    let files = storage::in_parallel(&paths, paths::is_remote(folder), |path| storage.file(path))?;
+    Ok(files.into_iter().flatten().collect())
 }
 
 /// Counts the bytes that are read in a task's notebook.

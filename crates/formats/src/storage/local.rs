@@ -79,7 +79,7 @@ impl Storage for Local {
         let mut files: Vec<&mut FileInfo> = files.iter_mut().collect();
         files.sort_by_cached_key(|file| Reverse(time_in(&file.version)));
         for file in files.into_iter().take(NEWEST) {
-            if file.fingerprint.0.is_none() {
+            if file.fingerprint.0.is_none() && !file.is_member() {
                 let hash =
                     File::open(file.location()).and_then(|opened| hash_of_ends(&opened, file.size));
                 file.fingerprint = Fingerprint(hash.ok());

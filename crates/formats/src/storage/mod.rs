@@ -26,7 +26,7 @@ pub(crate) use steps::step;
 
 use crate::{
     Result,
-    codec::FinishableSink,
+    codec::{Codec, FinishableSink},
     paths::{is_remote, join, url},
 };
 
@@ -46,7 +46,7 @@ pub struct FileInfo {
     /// Text that changes when the file's content does.
     pub version: String,
     pub(crate) content: Content,
-    /// False for a URL that a format claims, which has no bytes to read.
+    /// False for a URL that a format claims and for a folder, which have no bytes to read.
     pub(crate) is_file: bool,
     #[serde(default)]
     pub(crate) fingerprint: Fingerprint,
@@ -78,6 +78,34 @@ pub(crate) enum Content {
     /// In this staged file of a commit, until that is moved to the path, which may be at any
     /// moment.
     Staged(String),
+    /// Inside a zip archive.
+    Member(Box<Member>),
+    /// In the memory of a format, which has made them.
+    Held,
+    /// In the files of the folder at the path, which a format takes as one source.
+    Folder,
+}
+
+/// Where a file lies in a zip archive, as the archive's directory says.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub archive: FileInfo,
+    pub header_offset: u64,
+    pub compressed_size: u64,
+    pub method: Method,
+    pub crc: u32,
+    pub is_encrypted: bool,
+}
+
+/// How a member of a zip archive is compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Method {
+    Stored,
+    Deflate,
+    /// What Windows uses for large files.
+    Deflate64,
+    Codec(Codec),
+    Unsupported,
 }
 
 impl FileInfo {
@@ -92,10 +120,16 @@ impl FileInfo {
         }
     }
 
+    /// Whether the file lies in a zip archive, and so can only be read from its start.
+    pub(crate) fn is_member(&self) -> bool {
+        matches!(self.content, Content::Member(_))
+    }
+
     /// The path or URL from which the file's bytes are read.
     pub(crate) fn location(&self) -> &str {
         match &self.content {
-            Content::AtPath => &self.path,
+            Content::AtPath | Content::Held | Content::Folder => &self.path,
+            Content::Member(member) => member.archive.location(),
             Content::Elsewhere(location) | Content::Staged(location) => location,
         }
     }
@@ -259,7 +293,7 @@ pub(crate) trait Storage: Send + Sync {
 }
 
 /// Copies the content of something that can be read only once to a writer.
-pub(crate) type Pipe = Box<dyn FnOnce(&mut dyn Write) -> Result<()>>;
+pub(crate) type Pipe = Box<dyn FnOnce(&mut dyn Write) -> Result<()> + Send>;
 
 /// A result that may be on its way already. Calling the function waits for it.
 pub(crate) type Pending<T> = Box<dyn FnOnce() -> Result<T> + Send>;

@@ -116,3 +116,36 @@ pub fn gzip(text: &str) -> Vec<u8> {
     encoder.write_all(text.as_bytes()).unwrap();
     encoder.finish().unwrap()
 }
+
+/// A zip archive of these files, which are deflated.
+pub fn zip<C: AsRef<[u8]>>(files: &[(&str, C)]) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let options = zip::write::SimpleFileOptions::default().compression_level(Some(1));
+    for (name, content) in files {
+        archive.start_file(*name, options).unwrap();
+        archive.write_all(content.as_ref()).unwrap();
+    }
+    archive.finish().unwrap().into_inner()
+}
+
+/// The table in one file with this name and content.
+pub fn table(name: &str, content: impl AsRef<[u8]>) -> String {
+    Folder::with(&[(name, content)]).table(name).unwrap()
+}
+
+/// Asserts that a file is refused with a message that has each of `parts`. Then follows its `advice`,
+/// which is an option and is in the message too, and gives the table.
+pub fn table_after_advice(
+    name: &str,
+    content: impl AsRef<[u8]>,
+    parts: &[&str],
+    advice: &'static str,
+) -> String {
+    let folder = Folder::with(&[(name, content)]);
+    let message = folder.table(name).unwrap_err().to_string();
+    let (key, value) = advice.split_once('=').unwrap();
+    for part in parts.iter().chain([&key, &value]) {
+        assert!(message.contains(part), "{part} is not in: {message}");
+    }
+    folder.option(key, value).table(name).unwrap()
+}

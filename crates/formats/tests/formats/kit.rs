@@ -39,7 +39,7 @@ fn every_built_in_format_conforms() {
     }
     let csv = "id,note,day\n1,\"a\n2,b,c\",2026-01-01\n2,,2026-01-02\r\n3,\"é \"\"x\"\"\",\n\
                4,oak,2026-01-04\n";
-    let samples: [(&str, Vec<u8>); 9] = [
+    let samples: [(&str, Vec<u8>); 12] = [
         ("text", "oak\r\n\nelm é\nash".into()),
         ("csv", csv.into()),
         ("tsv", csv.replace(',', "\t").into()),
@@ -53,6 +53,9 @@ fn every_built_in_format_conforms() {
         ("parquet", crate::parquet::file_in_groups(columns, 10)),
         ("arrow", arrow.into_inner().unwrap()),
         ("avro", crate::avro::container("null", <[u8]>::to_vec).file),
+        ("orc", crate::orc::SAMPLE.to_vec()),
+        ("xml", crate::xml::BOOKS.into()),
+        ("xlsx", crate::workbooks::stock_list()),
     ];
 
     let mut formats = Registry::empty();

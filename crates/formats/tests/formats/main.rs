@@ -1,5 +1,6 @@
 //! The built-in formats, through the public interface.
 
+mod archives;
 mod avro;
 // The built-in formats and their `cells` are compiled here once more, where `crate::` has only what
 // the crate exports.
@@ -11,10 +12,13 @@ mod builtin;
 mod cells;
 mod codecs;
 mod damaged;
+mod exports;
 mod folder;
 mod kit;
 mod ledger;
 mod listing;
+mod orc;
+mod own_inputs;
 mod parquet;
 mod parquet_pages;
 mod parquet_types;
@@ -23,5 +27,7 @@ mod rejects;
 mod round_trip;
 mod saved;
 mod split_law;
+mod workbooks;
+mod xml;
 
 use fatwood_formats::*;

@@ -11,7 +11,7 @@ use std::{
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion_common::TableReference;
 use datafusion_expr::{LogicalPlan, LogicalPlanBuilder, TableSource};
-use fatwood_formats::{Depth, Input};
+use fatwood_formats::{Depth, Input, schema::Unit};
 use fatwood_functions::{
     error::Translate,
     types::{self, stored},
@@ -204,6 +204,10 @@ impl Analyzer {
         let table = table(self.planned_schema(schema));
         let plan = LogicalPlanBuilder::scan(TableReference::bare(label), table, None)
             .and_then(LogicalPlanBuilder::build);
-        Ok(self.relation_of(plan.planned()?, schema))
+        let relation = self.relation_of(plan.planned()?, schema);
+        for (column, field) in relation.columns.iter().zip(schema.fields()) {
+            self.note_unit(column, Unit::of(field));
+        }
+        Ok(relation)
     }
 }

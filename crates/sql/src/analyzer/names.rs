@@ -1,6 +1,7 @@
 //! What a name in an expression means: a lambda's parameter, a column, an item of the select list
 //! or an outer column.
 
+use arrow::datatypes::DataType;
 use arrow::datatypes::Field;
 use datafusion_expr::Expr;
 use fatwood_functions::{error::suggest, semantics::Typed, types::stored};
@@ -206,6 +207,27 @@ fn find_column<'a>(
     Ok(choose_column(name, named)?.map(|column| Match::new(column, 1)))
 }
 
+/// The path of an array of structs that have the field `wanted`, in the value at `path`. An export
+/// often wraps its records so.
+fn array_with_field(path: &str, data_type: &DataType, wanted: &str) -> Option<String> {
+    match data_type {
+        DataType::List(item) if let DataType::Struct(fields) = item.data_type() => {
+            let has_field = fields
+                .iter()
+                .any(|field| field.name().eq_ignore_ascii_case(wanted));
+            has_field.then(|| path.to_owned())
+        }
+        DataType::Struct(fields) => fields.iter().find_map(|field| {
+            array_with_field(
+                &format!("{path}.{}", field.name()),
+                field.data_type(),
+                wanted,
+            )
+        }),
+        _ => None,
+    }
+}
+
 /// The error for a name that means nothing in `scope`, with advice on what may have been meant.
 fn unknown_column(parts: &[Ident], scope: &Scope) -> Error {
     let written: Vec<&str> = parts.iter().map(|part| &*part.value).collect();
@@ -229,6 +251,14 @@ fn unknown_column(parts: &[Ident], scope: &Scope) -> Error {
     } else if quote.is_none() && name.contains(['<', '>', '=', '(']) {
         // Only a program makes a bare name of such text.
         "; SQL goes in expr(…)".into()
+    } else if let Some(array) = scope
+        .columns
+        .iter()
+        .find_map(|column| array_with_field(&column.name, &column.data_type, &name))
+    {
+        format!(
+            "; it is a field of the items in {array}, which SELECT inline({array}) makes rows of"
+        )
     } else {
         String::new()
     };

@@ -1,8 +1,9 @@
-//! Where a column comes from, and what follows from that: which DataFrame may call it its own, and
-//! how its text compares.
+//! Where a column comes from, and what follows from that: which DataFrame may call it its own, how
+//! its text compares, and what unit its numbers have.
 
 use datafusion_common::Column;
 use datafusion_expr::{Expr, Operator};
+use fatwood_formats::schema::Unit;
 use fatwood_functions::{
     semantics::{TextLength, Typed},
     types::{STRING, declared},
@@ -17,6 +18,8 @@ pub(super) struct Provenance {
     origin: Option<Origin>,
     /// The length of a table's `CHAR(n)`.
     fixed_length: Option<usize>,
+    /// The unit that an input's amounts were written with.
+    unit: Option<Unit>,
 }
 
 impl Analyzer {
@@ -40,6 +43,28 @@ impl Analyzer {
                 self.note_origin(column, *origin);
             }
         }
+    }
+
+    pub(super) fn unit(&self, column: &Attribute) -> Option<Unit> {
+        self.provenance.get(&column.column)?.unit
+    }
+
+    pub(super) fn note_unit(&mut self, column: &Attribute, unit: Option<Unit>) {
+        if unit.is_some() || self.unit(column).is_some() {
+            self.provenance
+                .entry(column.column.clone())
+                .or_default()
+                .unit = unit;
+        }
+    }
+
+    /// Gives a unit to each column of `rows` that is an input's column with one, and has only been
+    /// passed on.
+    pub fn with_units(&self, mut rows: Relation) -> Relation {
+        for column in &mut rows.columns {
+            column.unit = self.unit(column);
+        }
+        rows
     }
 
     /// Notes that `column` has the values of `source`, if that is a column too.

@@ -3,8 +3,9 @@
 use std::{collections::HashSet, sync::Arc};
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
-use datafusion_common::Column;
-use datafusion_expr::{Expr, Filter, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr};
+use datafusion_common::{Column, tree_node::TreeNode};
+use datafusion_expr::{Expr, FetchType, Filter, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr};
+use fatwood_formats::schema::Unit;
 use fatwood_functions::{
     error::{Translate, suggest},
     semantics::Typed,
@@ -36,6 +37,8 @@ pub(crate) struct Attribute {
     pub visibility: Visibility,
     /// Whether the column comes from an input, and is text only because no record has a value.
     pub is_blank: bool,
+    /// The unit of a column of the result. It is set only by [`Analyzer::with_units`].
+    pub unit: Option<Unit>,
 }
 
 /// Which wildcards include a column, from the most visible to the least.
@@ -59,6 +62,7 @@ impl Attribute {
             data_type,
             visibility: Visibility::Shown,
             is_blank: false,
+            unit: None,
         }
     }
 
@@ -148,7 +152,9 @@ impl Relation {
         let fields: Vec<_> = names
             .into_iter()
             .zip(self.shown())
-            .map(|(name, column)| declared::column(name, &column.data_type))
+            .map(|(name, column)| {
+                Unit::mark(declared::column(name, &column.data_type), column.unit)
+            })
             .collect();
         Arc::new(Schema::new(fields))
     }
@@ -213,6 +219,36 @@ impl Relation {
         // No input has this many rows, and the optimiser adds the two numbers in 64 bits.
         const ALL: usize = i64::MAX as usize / 2;
         self.with_plan(|plan| plan.limit(skip.min(ALL), fetch.filter(|fetch| *fetch < ALL)))
+    }
+
+    /// The last limit of a plan in which no step looks at more than one row at a time.
+    pub fn streaming_limit(&self) -> Option<usize> {
+        let has_subquery = |expr: &Expr| {
+            let is_subquery = |part: &Expr| {
+                Ok(matches!(
+                    part,
+                    Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)
+                ))
+            };
+            expr.exists(is_subquery).unwrap_or(true)
+        };
+        let mut limit = None;
+        let mut plan = &*self.plan;
+        loop {
+            match plan {
+                _ if plan.expressions().iter().any(has_subquery) => return None,
+                LogicalPlan::TableScan(_) => return limit,
+                LogicalPlan::Limit(step)
+                    if let Ok(FetchType::Literal(fetch)) = step.get_fetch_type() =>
+                {
+                    limit = limit.or(fetch);
+                }
+                LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => {}
+                LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) if limit.is_some() => {}
+                _ => return None,
+            }
+            plan = plan.inputs()[0];
+        }
     }
 
     /// Keeps only the shown columns, and removes repeated rows.

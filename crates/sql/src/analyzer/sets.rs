@@ -7,6 +7,7 @@ use datafusion_common::{Column, DataFusionError, JoinType, NullEquality};
 use datafusion_expr::{
     Expr, Join, JoinConstraint, LogicalPlan, Operator, Projection, Union, WindowFrame,
 };
+use fatwood_formats::schema::Unit;
 use fatwood_functions::{
     error::Translate,
     library::CallClauses,
@@ -41,8 +42,15 @@ impl Analyzer {
         let mut right = self.cast_to(right, &types)?;
 
         if how == SetOperation::Union {
-            let plan = self.union(&left, right.plan)?;
+            let plan = self.union(&left, right.plan.clone())?;
             let all = Relation::new(plan, left.names()).with_declared_types(types);
+            for (column, (a, b)) in all.shown().zip(left.shown().zip(right.shown())) {
+                let symbol = self.unit(b).map(Unit::symbol);
+                self.note_unit(
+                    column,
+                    self.unit(a).filter(|unit| Some(unit.symbol()) == symbol),
+                );
+            }
             return if keeps_repeats {
                 Ok(all)
             } else {

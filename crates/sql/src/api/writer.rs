@@ -243,6 +243,7 @@ impl Writer {
     /// Writes a folder if `path` ends in `/`, and otherwise one file.
     #[doc(hidden)]
     pub fn save_exactly(self, path: &str) -> Result<()> {
+        let path = &*fatwood_formats::internal::without_file_scheme(path);
         self.save_if(path, &|| Ok(()))
     }
 

@@ -1,6 +1,6 @@
 //! Where the first record of a byte range starts.
 //!
-//! An offset does not tell whether it lies inside quotes, so we look back. The parser has four
+//! An offset does not tell whether it lies inside quotes, so we look back. The parser has a few
 //! states. Run from all of them over the bytes before the offset, it usually ends in one, which is
 //! then certain. A stretch without quotes never settles that way, but once it is as long as the
 //! *reach*, a state that ends no record in it can be ruled out.
@@ -15,21 +15,11 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use super::tokens::Dialect;
+use super::dialect::{Dialect, State};
 use crate::{Result, lines::TextFile};
 
 /// The reach, unless inference has seen a longer block of records.
 pub(super) const DEFAULT_REACH: u64 = 2 << 20;
-
-/// Where the parser stands after a byte.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
-    FieldStart,
-    Unquoted,
-    Quoted,
-    /// After a quote inside quotes, which either closes the field or is doubled.
-    Closing,
-}
 
 /// The parser's state at each offset that an earlier split has settled. It keeps tiny splits from
 /// all looking back over the same bytes.
@@ -78,8 +68,8 @@ impl Boundaries<'_> {
         let mut window = self.file.window(range.start - 1, range.start)?;
         while window.offset() < range.end && window.fill()? {
             for (index, &byte) in window.bytes().iter().enumerate() {
-                state = self.step(state, byte);
-                if state == State::FieldStart && byte != self.dialect.delimiter {
+                state = self.dialect.step(state, byte);
+                if state == State::FieldStart && matches!(byte, b'\n' | b'\r') {
                     return Ok(window.offset() + index as u64 + 1);
                 }
             }
@@ -91,7 +81,7 @@ impl Boundaries<'_> {
     /// The state in which the parser meets the byte at `offset`. It looks back ever further until
     /// that is settled.
     fn state_at(&self, offset: u64, reach: u64) -> Result<State> {
-        if self.dialect.quote.is_none() {
+        if !self.dialect.has_long_records() {
             return Ok(State::Unquoted);
         }
         let memo = self.file.source().memo(|| Ok(KnownStates::default()))?;
@@ -107,13 +97,7 @@ impl Boundaries<'_> {
             if offset - anchor <= distance {
                 break self.state_after(anchor..offset, anchor_state)?;
             }
-            let all = [
-                State::FieldStart,
-                State::Unquoted,
-                State::Quoted,
-                State::Closing,
-            ];
-            let mut outcomes = self.run(offset - distance..offset, &all)?;
+            let mut outcomes = self.run(offset - distance..offset, &self.dialect.states())?;
             if distance >= reach {
                 outcomes.retain(|outcome| outcome.ended_a_record);
             }
@@ -156,30 +140,26 @@ impl Boundaries<'_> {
     /// Continues one run of the parser over `bytes`.
     fn advance(&self, outcome: &mut Outcome, mut bytes: &[u8]) {
         while !bytes.is_empty() {
-            let next_quote = self
-                .dialect
-                .quote
-                .and_then(|quote| memchr::memchr(quote, bytes));
-            // Take one quote, or all up to the next. Between quotes, only the last byte decides the
-            // state.
-            let (stretch, rest) = bytes.split_at(next_quote.unwrap_or(bytes.len()).max(1));
-            if !outcome.ended_a_record && outcome.state != State::Quoted {
+            // Take one quote, escape or escaped byte, or all up to the next of those.
+            let length = match outcome.state {
+                State::UnquotedEscape | State::QuotedEscape => 1,
+                _ => self.dialect.find_special(bytes).unwrap_or(bytes.len()),
+            };
+            let (stretch, rest) = bytes.split_at(length.max(1));
+            let may_end_record = matches!(
+                outcome.state,
+                State::FieldStart | State::Unquoted | State::Closing
+            );
+            if !outcome.ended_a_record && may_end_record {
                 outcome.ended_a_record = memchr::memchr2(b'\n', b'\r', stretch).is_some();
             }
-            outcome.state = self.step(outcome.state, stretch[stretch.len() - 1]);
-            bytes = rest;
-        }
-    }
 
-    /// The state that `byte` leads to from `state`.
-    fn step(&self, state: State, byte: u8) -> State {
-        match (state, Some(byte) == self.dialect.quote) {
-            (State::Quoted, true) => State::Closing,
-            (State::Quoted, false) | (State::FieldStart | State::Closing, true) => State::Quoted,
-            _ if byte == self.dialect.delimiter || byte == b'\n' || byte == b'\r' => {
-                State::FieldStart
+            // Only the last byte decides the state, or else the last one that is not a space.
+            let deciding = stretch.iter().rposition(|&byte| byte != b' ');
+            for &byte in stretch[deciding.unwrap_or(0)..].iter().take(2) {
+                outcome.state = self.dialect.step(outcome.state, byte);
             }
-            _ => State::Unquoted,
+            bytes = rest;
         }
     }
 }

@@ -5,7 +5,10 @@ use std::{collections::HashMap, sync::Arc};
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
-use super::{CsvOptions, Flavor, boundary::DEFAULT_REACH, infer, layout::Layout, records::Records};
+use super::{
+    CsvOptions, Flavor, boundary::DEFAULT_REACH, dialect::Escaping, infer, layout::Layout,
+    records::Records,
+};
 use crate::{
     Error, ReadRequest, Result, Source,
     cells::{self, CellOptions, FileColumn, Notation},
@@ -43,8 +46,12 @@ impl OpenedFile {
         let file = TextFile::open(source, &options.text)?;
         let full = &request.full_schema;
         let given = request.is_schema_given.then_some(&**full);
-        let layout = Layout::of(flavor, &file, options, given)?;
-        let columns = infer::columns_in(&file, &layout, options, full, has_fixed_types)?;
+        let mut options = options.clone();
+        if full.metadata().contains_key(infer::HAS_BACKSLASHES) {
+            options.escape = Some(Escaping::Backslash);
+        }
+        let layout = Layout::of(flavor, &file, &options, given)?;
+        let columns = infer::columns_in(&file, &layout, &options, full, has_fixed_types)?;
         let reach = full
             .metadata()
             .get(infer::REACH)
@@ -83,7 +90,7 @@ impl Decoder {
             schema: request.schema.clone(),
             is_given,
             columns,
-            options: options.cells.clone(),
+            options: options.table.cells.clone(),
         })
     }
 

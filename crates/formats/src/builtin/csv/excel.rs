@@ -70,7 +70,7 @@ impl ExcelWriter<'_> {
         let is_number = data_type.is_numeric() && text.bytes().any(|byte| byte.is_ascii_digit());
         let is_plain = is_number || matches!(data_type, DataType::Boolean | DataType::Date32);
         let would_change = if is_number {
-            !data_type.is_floating() && is_long(text)
+            !data_type.is_floating() && is_too_long_for_a_sheet(text)
         } else {
             is_misread(text)
         };
@@ -88,7 +88,7 @@ impl ExcelWriter<'_> {
 }
 
 /// Whether `number` has more significant digits than a spreadsheet keeps.
-fn is_long(number: &str) -> bool {
+pub(crate) fn is_too_long_for_a_sheet(number: &str) -> bool {
     number
         .trim_matches(['-', '0', '.'])
         .bytes()

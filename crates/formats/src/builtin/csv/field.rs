@@ -9,10 +9,13 @@ use serde::{
     forward_to_deserialize_any,
 };
 
-use crate::cells::{
-    Cell, calendar,
-    notation::{self, Notation},
-    numbers,
+use crate::{
+    cells::{
+        AmountReader, Cell, calendar,
+        notation::{self, Notation},
+        numbers,
+    },
+    schema::Unit,
 };
 
 /// A column of the file that the record's type reads.
@@ -22,7 +25,14 @@ pub(super) struct Column {
     pub position: usize,
     /// The type that was inferred for the column from a sample.
     pub sampled: DataType,
+    pub unit: Option<Unit>,
     pub notation: Notation,
+}
+
+impl Column {
+    fn amounts(&self) -> AmountReader {
+        AmountReader::new(self.unit, self.notation, true)
+    }
 }
 
 /// A serde deserializer for one cell.
@@ -37,7 +47,7 @@ impl<'a> Value<'a> {
         let is_null = if column.sampled.is_string() {
             cell.text.is_empty() && (!cell.is_quoted || is_in_empty_row)
         } else {
-            cell.text.is_empty() || (!cell.is_quoted && notation::is_null(&cell.text))
+            notation::is_null(cell.text.trim_ascii())
         };
         Self {
             column,
@@ -60,13 +70,13 @@ impl<'a> Value<'a> {
     }
 
     fn number<N: FromStr>(&self) -> Result<N, Error> {
+        let text = self.cell.text.trim_ascii();
+        let parse = |plain: &[u8]| str::from_utf8(plain).ok()?.parse().ok();
         let mut buffer = Vec::new();
-        let plain = self
-            .column
-            .notation
-            .plain_number(&self.cell.text, &mut buffer);
+        let plain = self.column.notation.plain_number(text, &mut buffer);
         plain
-            .and_then(|plain| str::from_utf8(plain).ok()?.parse().ok())
+            .and_then(parse)
+            .or_else(|| parse(self.column.amounts().plain(text)?))
             .ok_or_else(|| self.not_a_number(type_name::<N>()))
     }
 
@@ -144,11 +154,9 @@ impl<'de> Deserializer<'de> for Value<'_> {
         if self.is_null {
             return visitor.visit_unit();
         }
-        let mut buffer = Vec::new();
-        let plain = self
-            .column
-            .notation
-            .plain_number(&self.cell.text, &mut buffer)
+        let mut amounts = self.column.amounts();
+        let plain = amounts
+            .plain(self.cell.text.trim_ascii())
             .unwrap_or_default();
         match self.column.sampled {
             DataType::Int64 if numbers::integer(plain).is_some() => self.deserialize_i64(visitor),

@@ -7,7 +7,7 @@ use crate::{Cuts, Result, lines::TextFile};
 /// How much of a file's end is searched for its last lines, before the whole file is.
 const TAIL_BYTES: u64 = 1 << 20;
 /// How many lines of remarks may follow a row of totals.
-pub(super) const MAX_REMARKS: usize = 8;
+pub(super) const MAX_REMARKS: usize = 30;
 
 /// Where the last `count` lines start. A line with nothing but spaces and delimiters does not
 /// count.
@@ -63,10 +63,25 @@ pub(super) fn remarks(
     Ok(are_remarks.then_some(count))
 }
 
-/// The number of fields in `line` that are not blank. Quotes are not heeded.
+/// The number of lines from `start` on that have more than spaces and delimiters.
+pub(super) fn lines_from(file: &TextFile, delimiter: u8, start: u64) -> Result<usize> {
+    let mut count = 0;
+    each_line(file, start, |_, line| {
+        count += usize::from(filled_fields(line, delimiter) > 0);
+        true
+    })?;
+    Ok(count)
+}
+
+/// The number of fields in `line` that are not blank. A delimiter between two quotes is text.
 pub(super) fn filled_fields(line: &[u8], delimiter: u8) -> usize {
-    line.split(|&byte| byte == delimiter)
-        .filter(|field| !field.trim_ascii().is_empty())
+    let mut is_quoted = false;
+    let ends_field = |&byte: &u8| {
+        is_quoted ^= byte == b'"';
+        byte == delimiter && !is_quoted
+    };
+    line.split(ends_field)
+        .filter(|field| !matches!(field.trim_ascii(), b"" | b"\"\""))
         .count()
 }
 

@@ -1,19 +1,17 @@
-//! Guesses from the first rows of a file: its dialect, any title above it, and whether it has a
-//! header.
+//! The first rows of a file, and the dialect in which they make a table.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use arrow_schema::{FieldRef, Fields};
+use memchr::memmem;
 
 use super::{
     Flavor,
-    options::DEFAULT_MAX_COLUMNS,
-    tokens::{Dialect, Tokens},
+    dialect::{Dialect, Escaping},
+    options::CsvOptions,
+    titles::title_rows,
+    tokens::Tokens,
 };
-use crate::{
-    Error, Result,
-    cells::{notation, numbers},
-};
+use crate::cells::notation;
 
 /// How much of a file's start the guesses ask for.
 pub(super) const HEAD_BYTES: u64 = 32 << 10;
@@ -28,7 +26,14 @@ pub(super) struct Row {
     pub start: usize,
     /// The position in the head after the first byte of the row's line ending.
     pub end: usize,
-    follows_blank: bool,
+    pub follows_blank: bool,
+    /// Whether the first byte is a `#`.
+    pub starts_with_hash: bool,
+    /// Whether the line may be a [comment](is_comment).
+    pub may_be_comment: bool,
+    pub starts_with_quote: bool,
+    /// Whether a space follows the first delimiter, as it does a comma in prose.
+    pub has_space_after_delimiter: bool,
 }
 
 /// The first rows of a file, as one dialect reads them.
@@ -49,34 +54,25 @@ struct Score {
     splits_no_numbers: bool,
 }
 
-/// Whether a first row that has none of the `given` names is a header all the same.
-pub(super) fn is_header_under_schema(first: &Row, body: &[Row], given: &Fields) -> Result<bool> {
-    let is_misfit = |(cell, field): (&Vec<u8>, &FieldRef)| {
-        !field.data_type().is_string() && !notation::is_null(cell)
-    };
-    if first.cells.iter().any(|cell| notation::is_typed(cell)) || first.used_width() > given.len() {
-        Ok(is_header(first, body))
-    } else if first.cells.iter().zip(given).any(is_misfit) {
-        Ok(true)
-    } else {
-        Err(Error::refused(
-            "this row has none of the schema's names, and may be a header or data; \
-             set the option header=true or false",
-        ))
+/// Whether a `line` with so many `fields` looks like a comment. `#1,oak` does not.
+#[inline]
+pub(super) fn is_comment(line: &[u8], fields: usize) -> bool {
+    match line {
+        [b'#'] | [b'#', b' ' | b'#', ..] => true,
+        [b'#', ..] => fields == 1,
+        _ => false,
     }
 }
 
 /// Reads `head` in the dialect under which most rows have the same number of fields, if that is
-/// more than one.
-///
-/// `delimiter` and `quote` are `None` unless the user has chosen them.
+/// more than one. `declared` is the delimiter that the file itself names, if it does.
 pub(super) fn choose_dialect(
     flavor: Flavor,
     head: &[u8],
-    delimiter: Option<u8>,
-    quote: Option<Option<u8>>,
-    max_columns: usize,
+    declared: Option<u8>,
+    options: &CsvOptions,
 ) -> Head {
+    let delimiter = options.delimiter.map(|chosen| chosen.0).or(declared);
     let mut delimiters = vec![delimiter.unwrap_or(flavor.delimiter())];
     if delimiter.is_none() {
         let others = [b',', b';', b'\t', b'|']
@@ -85,34 +81,75 @@ pub(super) fn choose_dialect(
         delimiters.extend(others.filter(|&other| memchr::memchr(other, head).is_some()));
     }
 
-    let parse_with = |delimiter| {
-        let dialect = Dialect {
-            delimiter,
-            quote: quote.unwrap_or(Some(b'"')),
-        };
-        let parsed = Head::parse(head, dialect, max_columns);
-        // Most tab-separated files know no quoting, so there a stray quote shows that all quotes
-        // are text.
-        if delimiter == b'\t' && quote.is_none() && parsed.has_stray_quotes {
-            let unquoted = Dialect {
-                delimiter,
-                quote: None,
-            };
-            return Head::parse(head, unquoted, max_columns);
-        }
-        parsed
-    };
     let commas_are_decimal =
         memchr::memchr_iter(b',', head).all(|at| head.get(at + 1).is_none_or(u8::is_ascii_digit));
     // Unlike `max_by_key`, `min_by_key` takes the first of equals.
     delimiters
         .into_iter()
-        .map(parse_with)
+        .map(|delimiter| Head::with_delimiter(head, delimiter, options))
         .min_by_key(|parsed| Reverse(parsed.score(commas_are_decimal)))
         .expect("there is at least one delimiter")
 }
 
 impl Head {
+    /// Parses `head` with the quoting that suits it best.
+    fn with_delimiter(head: &[u8], delimiter: u8, options: &CsvOptions) -> Self {
+        let parse = |dialect| Self::parse(head, dialect, options.max_columns);
+        let quote = options.quote.map_or(Some(b'"'), |quote| quote.0);
+        let mut dialect = Dialect::plain(delimiter, quote);
+        dialect.escaping = match options.escape {
+            Some(chosen) => chosen,
+            None if is_dump(head, dialect) => Escaping::Dump,
+            None => Escaping::Quote,
+        };
+        let parsed = parse(dialect);
+        let Some(quote) = quote else {
+            return parsed;
+        };
+
+        let with_spaces = Dialect {
+            skips_spaces: delimiter != b' ',
+            ..dialect
+        };
+        if !parsed.has_stray_quotes {
+            // Where a space follows each delimiter, a later field may be quoted after one.
+            let mut delimiters = memchr::memchr_iter(delimiter, head)
+                .take(HEAD_ROWS)
+                .peekable();
+            let is_spaced =
+                delimiters.peek().is_some() && delimiters.all(|at| head.get(at + 1) == Some(&b' '));
+            return if is_spaced {
+                parse(with_spaces)
+            } else {
+                parsed
+            };
+        }
+
+        let mut others = Vec::new();
+        if memmem::find(head, &[b' ', quote]).is_some() {
+            others.push(with_spaces);
+        }
+        let may_have_backslashes = options.escape.is_none() && dialect.escaping == Escaping::Quote;
+        if may_have_backslashes && memmem::find(head, &[b'\\', quote]).is_some() {
+            others.push(Dialect {
+                escaping: Escaping::Backslash,
+                ..dialect
+            });
+        }
+        // Most tab-separated files know no quoting, so there a stray quote shows that all quotes
+        // are text.
+        if delimiter == b'\t' && options.quote.is_none() {
+            others.push(Dialect {
+                quote: None,
+                ..dialect
+            });
+        }
+        let mut others = others.into_iter().map(parse);
+        others
+            .find(|other| !other.has_stray_quotes)
+            .unwrap_or(parsed)
+    }
+
     fn parse(head: &[u8], dialect: Dialect, max_columns: usize) -> Self {
         let mut tokens = Tokens::default();
         tokens.scan(head, dialect);
@@ -124,21 +161,30 @@ impl Head {
             let end = tokens.start(fields.end);
             if fields.clone().all(|field| tokens.is_blank(head, field)) {
                 // The `\n` of a `\r\n` is an empty row, but not a blank line.
-                follows_blank |= !head[..end].ends_with(b"\r\n");
+                follows_blank |= end - start > 1 || !head[..end].ends_with(b"\r\n");
                 continue;
             }
             if rows.len() >= HEAD_ROWS {
                 break;
             }
+            let line = &head[start..end - 1];
+            let may_be_comment = is_comment(line, fields.len());
+            let has_space_after_delimiter =
+                fields.len() > 1 && tokens.raw(head, fields.start + 1).starts_with(b" ");
             let cells = fields
                 .take(max_columns.saturating_add(1))
-                .map(|field| dialect.cell(tokens.raw(head, field)).text.into_owned())
+                .map(|field| dialect.cell(tokens.raw(head, field)))
+                .map(|cell| cell.text.trim_ascii().to_vec())
                 .collect();
             rows.push(Row {
                 cells,
                 start,
                 end,
                 follows_blank,
+                starts_with_hash: line.starts_with(b"#"),
+                may_be_comment,
+                starts_with_quote: line.first().copied() == dialect.quote,
+                has_space_after_delimiter,
             });
             follows_blank = false;
         }
@@ -147,86 +193,63 @@ impl Head {
         Self {
             dialect,
             rows,
-            has_stray_quotes: tokens.is_irregular || is_left_open,
+            has_stray_quotes: tokens.has_stray_quotes || is_left_open,
         }
     }
 
     /// How well the dialect explains the rows. `None` if it does not make a table of them.
     fn score(&self, commas_are_decimal: bool) -> Option<Score> {
-        let rows = &self.rows;
-        let width = usual_width(rows);
-        let explains_the_top =
-            title_rows(rows) > 0 || rows.first().is_some_and(|row| row.cells.len() > 1);
+        let titles = title_rows(&self.rows);
+        let table = &self.rows[titles..];
+        let first = table.first()?;
+        let width = usual_width(table);
+        let explains_the_top = titles > 0 || first.cells.len() > 1 || first.starts_with_quote;
         if width <= 1 || !explains_the_top {
             return None;
         }
-        let regular_rows = rows.iter().filter(|row| row.cells.len() == width).count();
+        let rows = self.rows.iter().filter(|row| !row.may_be_comment);
+        let regular_rows = rows.clone().filter(|row| row.cells.len() == width).count();
         Some(Score {
-            regular_share: regular_rows * 1000 / rows.len().max(1),
+            regular_share: regular_rows * 1000 / rows.count().max(1),
             splits_no_numbers: !(self.dialect.delimiter == b',' && commas_are_decimal),
         })
     }
 }
 
-/// The commonest number of fields in `rows`. The greater number wins a tie.
-fn usual_width(rows: &[Row]) -> usize {
+/// Whether `head` is a database's dump: some field is `\N`, and each other backslash starts an escape.
+fn is_dump(head: &[u8], dialect: Dialect) -> bool {
+    let dump = Dialect {
+        escaping: Escaping::Dump,
+        ..dialect
+    };
+    let mut has_null = false;
+    let mut next = 0;
+    for at in memchr::memchr_iter(b'\\', head) {
+        if at < next || at + 1 == head.len() {
+            continue;
+        }
+        next = at + 2;
+        let is_null = head[at + 1] == b'N'
+            && (at == 0 || dump.ends_field(head[at - 1]))
+            && head.get(next).is_none_or(|&byte| dump.ends_field(byte));
+        if !is_null && dump.escaped(head[at + 1]).is_none() {
+            return false;
+        }
+        has_null |= is_null;
+    }
+    has_null
+}
+
+/// The commonest number of fields in `rows`, not counting comments. The greater number wins a tie.
+pub(super) fn usual_width(rows: &[Row]) -> usize {
     let mut counts = BTreeMap::new();
     for row in rows {
-        *counts.entry(row.cells.len()).or_insert(0) += 1;
+        *counts.entry(row.cells.len()).or_insert(0) += usize::from(!row.may_be_comment);
     }
     counts
         .into_iter()
         .max_by_key(|&(_, count)| count)
         .map_or(0, |(width, _)| width)
-}
-
-/// How many rows of title or export details stand above the header.
-pub(super) fn title_rows(rows: &[Row]) -> usize {
-    // The header would be the first row that is as full as the table.
-    let fullest = rows.iter().map(Row::used_width).max().unwrap_or(0);
-    let full = fullest.min(usual_width(rows).max(2));
-    let Some(header) = rows.iter().position(|row| row.used_width() >= full) else {
-        return 0;
-    };
-
-    let title = &rows[..header];
-    let row = &rows[header];
-    let widest = title.iter().map(Row::used_width).max().unwrap_or(0);
-    let is_set_apart = widest <= 1 || row.follows_blank || (widest == 2 && full > 3);
-    let heads_the_rest = rows.get(header + 1).map_or(row.follows_blank, |next| {
-        next.cells.len() >= row.used_width()
-    });
-    let is_names = row.cells.iter().all(|cell| !notation::is_typed(cell));
-    if is_set_apart && heads_the_rest && is_names && usual_width(rows) >= row.used_width() {
-        header
-    } else {
-        0
-    }
-}
-
-/// Whether `first` is a header. It is data only if it holds a number or a date, those are not a run
-/// of years, and no name in it stands above a column of values.
-pub(super) fn is_header(first: &Row, body: &[Row]) -> bool {
-    let typed: Vec<&Vec<u8>> = first
-        .cells
-        .iter()
-        .filter(|cell| notation::is_typed(cell))
-        .collect();
-    let is_year =
-        |cell: &&Vec<u8>| numbers::integer(cell).is_some_and(|year| (1900..2100).contains(&year));
-    let is_run_of_years =
-        typed.len() > 1 && typed.iter().all(is_year) && typed.is_sorted_by(|a, b| a < b);
-    typed.is_empty() || is_run_of_years || names_typed_column(first, body)
-}
-
-/// Whether `first` has a name above a column in which `body` has only values.
-pub(super) fn names_typed_column(first: &Row, body: &[Row]) -> bool {
-    let is_name = |cell: &[u8]| !notation::is_null(cell) && !notation::is_typed(cell);
-    first
-        .cells
-        .iter()
-        .enumerate()
-        .any(|(column, cell)| is_name(cell) && Row::are_typed(body, column))
 }
 
 /// Whether `head` is a table: most of its rows have the same fields, or it is a name above values.
@@ -235,7 +258,7 @@ pub(super) fn is_table(head: &[u8]) -> bool {
     if head.len() < HEAD_BYTES as usize {
         head.push(b'\n');
     }
-    let rows = choose_dialect(Flavor::Commas, &head, None, None, DEFAULT_MAX_COLUMNS).rows;
+    let rows = choose_dialect(Flavor::Commas, &head, None, &CsvOptions::default()).rows;
     let Some((first, body)) = rows[title_rows(&rows)..].split_first() else {
         return false;
     };
@@ -262,24 +285,45 @@ fn is_ragged_table(first: &Row, body: &[Row]) -> bool {
         let is_plain =
             |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"_-. ".contains(byte);
         (1..=MAX_NAME_LENGTH).contains(&cell.len())
-            && cell[0] != b' '
             && cell.iter().all(is_plain)
             && !notation::is_typed(cell)
     };
     let separated = body.iter().filter(|row| row.cells.len() > 1).count();
     let is_data = 2 * separated > body.len() || Row::are_typed(body, 0);
-    first.cells.len() > 1 && first.cells.iter().all(is_name) && is_data
+    first.cells.len() > 1
+        && !first.has_space_after_delimiter
+        && first.cells.iter().all(is_name)
+        && is_data
 }
 
 impl Row {
-    /// Whether a column of `rows` has values, and nothing else.
-    pub fn are_typed(rows: &[Self], column: usize) -> bool {
-        let mut values = rows
-            .iter()
-            .filter_map(|row| row.cells.get(column))
+    /// The cells of one column of `rows` that are not null.
+    pub fn values(rows: &[Self], column: usize) -> impl Iterator<Item = &[u8]> + Clone {
+        rows.iter()
+            .filter_map(move |row| row.cells.get(column))
+            .map(Vec::as_slice)
             .filter(|cell| !notation::is_null(cell))
-            .peekable();
-        values.peek().is_some() && values.all(|cell| notation::is_typed(cell))
+    }
+
+    /// Whether a column of `rows` has values, and each of them passes `test`.
+    pub fn are_all(rows: &[Self], column: usize, test: impl Fn(&[u8]) -> bool) -> bool {
+        let mut values = Self::values(rows, column).peekable();
+        values.peek().is_some() && values.all(test)
+    }
+
+    /// Whether a column of `rows` has numbers, dates or booleans, and nothing else.
+    pub fn are_typed(rows: &[Self], column: usize) -> bool {
+        Self::are_all(rows, column, notation::is_typed)
+    }
+
+    /// Whether some cell is a number, a date or a boolean.
+    pub fn has_typed(&self) -> bool {
+        self.cells.iter().any(|cell| notation::is_typed(cell))
+    }
+
+    /// The number of fields that are not empty.
+    pub fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 
     /// The number of fields up to the last that is not empty.

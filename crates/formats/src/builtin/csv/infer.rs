@@ -4,10 +4,17 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use arrow_schema::{Field, Schema};
 
-use super::{CsvOptions, Flavor, boundary::DEFAULT_REACH, layout::Layout, names, records::Records};
+use super::{
+    CsvOptions, Flavor,
+    boundary::DEFAULT_REACH,
+    dialect::Escaping,
+    layout::Layout,
+    names,
+    records::{BACKSLASH_CONFLICT, Records},
+};
 use crate::{
     Depth, DescribeRequest, Description, Result, Seen, Source, Tally,
-    cells::{self, Candidates, Cells, Evidence, FileColumn, Notation},
+    cells::{self, Buffers, Candidates, Cells, Evidence, FileColumn, Notation},
     lines::TextFile,
 };
 
@@ -16,6 +23,8 @@ pub(super) const REACH: &str = "csv.reach";
 /// The key of the delimiter that the columns' usual notations go with. It is there if some file has
 /// not been looked at.
 const USUAL_DELIMITER: &str = "csv.delimiter";
+/// A key that is there if the files escape their quotes with backslashes, and their heads do not show it.
+pub(super) const HAS_BACKSLASHES: &str = "csv.backslashes";
 /// How much a reader looks at to find the notations of a file that inference has not seen.
 const GLANCE_BYTES: u64 = 16 << 10;
 
@@ -25,7 +34,18 @@ pub(super) fn describe(
     options: &CsvOptions,
     request: &DescribeRequest,
 ) -> Result<Description> {
-    let (files, seen) = scan_files(flavor, options, request)?;
+    let mut metadata = HashMap::new();
+    let (files, seen) = match scan_files(flavor, options, request) {
+        Err(error) if error.to_string().ends_with(BACKSLASH_CONFLICT) => {
+            metadata.insert(HAS_BACKSLASHES.to_owned(), String::new());
+            let options = CsvOptions {
+                escape: Some(Escaping::Backslash),
+                ..options.clone()
+            };
+            scan_files(flavor, &options, request)?
+        }
+        scanned => scanned?,
+    };
     let mut columns = Vec::new();
     let mut paths = Vec::new();
     let mut first_layout = None;
@@ -36,6 +56,11 @@ pub(super) fn describe(
         }
         reach = reach.max(file.longest_block);
         settle_decimal_mark(&mut file.candidates, &file.layout);
+        if options.quoted_text {
+            file.candidates
+                .iter_mut()
+                .for_each(Candidates::keep_quoted_text);
+        }
         add_file(&mut columns, paths.len(), &file.layout, file.candidates);
         paths.push(file.path);
     }
@@ -51,10 +76,13 @@ pub(super) fn describe(
     };
 
     let delimiter = layout.dialect.delimiter;
-    let mut metadata = HashMap::from([(REACH.to_owned(), reach.to_string())]);
+    metadata.insert(REACH.to_owned(), reach.to_string());
     if seen.skipped_files || request.depth == Depth::SomeFiles {
         metadata.insert(USUAL_DELIMITER.to_owned(), delimiter.to_string());
     }
+    let names: Vec<&str> = columns.iter().map(|column| &*column.name).collect();
+    options.table.cells.check_text_columns(&names)?;
+
     let mut inferred_types = Vec::new();
     for TableColumn { name, evidence } in columns {
         let inferred_type = evidence.inferred_type(delimiter, seen.is_everything);
@@ -173,17 +201,26 @@ fn add_file(
 }
 
 /// What was detected of a file's layout, for people to read.
-fn layout_details(layout: &Layout) -> [(String, String); 3] {
+fn layout_details(layout: &Layout) -> Vec<(String, String)> {
     let delimiter = char::from(layout.dialect.delimiter);
     let quote = match layout.dialect.quote {
         Some(quote) => char::from(quote).to_string(),
         None => "none".to_owned(),
     };
-    [
+    let mut details = vec![
         ("delimiter".to_owned(), format!("{delimiter:?}")),
         ("quote".to_owned(), quote),
         ("header".to_owned(), layout.has_header.to_string()),
-    ]
+    ];
+    match layout.dialect.escaping {
+        Escaping::Quote => {}
+        Escaping::Backslash => details.push(("escape".to_owned(), "backslash".to_owned())),
+        Escaping::Dump => details.push(("escape".to_owned(), "dump".to_owned())),
+    }
+    if layout.title_rows > 0 {
+        details.push(("title rows".to_owned(), layout.title_rows.to_string()));
+    }
+    details
 }
 
 /// The key of the notation that a column has in one file.
@@ -200,17 +237,16 @@ fn scan_candidates(
     given: Option<&Schema>,
     mut wants_more: impl FnMut(usize, usize) -> bool,
 ) -> Result<Vec<Candidates>> {
-    let initial = Candidates::new(&options.cells);
-    let mut buffer = Vec::new();
+    let mut buffers = Buffers::default();
     let mut columns: Vec<Candidates> = layout
         .names
         .iter()
-        .map(|name| initial.for_column(name, given))
+        .map(|name| Candidates::new(&options.table.cells, name, given))
         .collect();
     while let Some(block) = records.next_block()? {
-        let cells = options.cells.respelled(&block, None);
+        let cells = options.table.cells.respelled(&block, None);
         for (position, column) in columns.iter_mut().enumerate() {
-            column.add_all(&cells, position, &mut buffer);
+            column.add_all(&cells, position, &mut buffers);
         }
         if !wants_more(block.len(), block.byte_length()) {
             break;

@@ -1,24 +1,22 @@
 //! The separator, the header and the start of the data, found from the head of one file.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
 use arrow_schema::Schema;
 
 use super::{
     Flavor,
-    doubts::{self, Choice},
+    dialect::{Dialect, Escaping},
+    doubts::{self, Choice, Habits},
     foot,
-    head::{
-        HEAD_BYTES, Head, Row, choose_dialect, is_header, is_header_under_schema,
-        names_typed_column, title_rows,
-    },
+    head::{HEAD_BYTES, Head, Row, choose_dialect, is_comment},
+    header::{self, Verdict},
     names,
-    options::CsvOptions,
-    tokens::Dialect,
+    options::{CsvOptions, ShortRows},
+    titles,
 };
 use crate::{
     Error, Result,
-    cells::notation,
     lines::{self, TextFile, Window},
     schema::unique_names,
 };
@@ -32,15 +30,43 @@ pub(super) struct Layout {
     pub has_header: bool,
     /// Whether rows may end in a separator.
     pub has_trailing_delimiter: bool,
+    pub padding: Padding,
+    /// The number of lines above the table that are not blank, if those were detected.
+    pub title_rows: usize,
+    /// Whether the user has left it open how quotes are escaped.
+    pub may_have_backslashes: bool,
+    pub habits: Habits,
     /// The offset of the first record, after any title, header and row of units.
     pub data_start: u64,
     /// The offset of the last lines that are left out, or else `u64::MAX`.
     pub data_end: u64,
+    /// The number of lines that are left out from there on.
+    pub skipped_last_lines: usize,
     /// What to do about a last row of totals.
     pub totals: Choice,
     /// The header's line, if no record could be the same. Files that were joined end to end repeat
     /// it.
     header: Option<Vec<u8>>,
+}
+
+/// Which rows with too few fields get nulls for the rest.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Padding {
+    None,
+    /// Those that do not look like a remark or a cut last line, because the head has no row with fewer
+    /// than `least` fields.
+    Usual {
+        least: usize,
+    },
+    All,
+}
+
+/// The rows of a file's head, with what it takes to ask the user about one of them.
+struct Top<'a> {
+    file: &'a TextFile,
+    options: &'a CsvOptions,
+    window: Window,
+    dialect: Dialect,
 }
 
 impl Layout {
@@ -52,8 +78,27 @@ impl Layout {
         options: &CsvOptions,
         given: Option<&Schema>,
     ) -> Result<Arc<Self>> {
-        file.source()
-            .memo(|| Self::detect(flavor, file, options, given))
+        /// Inference may try again with backslashes, and that layout is remembered apart.
+        struct WithBackslashes(Arc<Layout>);
+
+        let detect = || Self::detect(flavor, file, options, given);
+        if options.escape != Some(Escaping::Backslash) {
+            return file.source().memo(detect);
+        }
+        let memo = file
+            .source()
+            .memo(|| Ok(WithBackslashes(Arc::new(detect()?))))?;
+        Ok(memo.0.clone())
+    }
+
+    /// Whether a `line` with so many `fields` is a comment that does not fit the table.
+    #[inline]
+    pub fn is_comment(&self, line: &[u8], fields: usize) -> bool {
+        let may_be_record = match self.padding {
+            Padding::None => fields == self.names.len(),
+            _ => fields == self.names.len() || line.get(1) != Some(&b' '),
+        };
+        is_comment(line, fields) && (!may_be_record || self.habits.starts_typed())
     }
 
     /// Whether `line` repeats the header.
@@ -71,94 +116,259 @@ impl Layout {
         given: Option<&Schema>,
     ) -> Result<Self> {
         let mut window = file.window(file.start(), file.start() + HEAD_BYTES)?;
-        let Head { dialect, rows, .. } = read_head(flavor, &mut window, options)?;
-        let offset_of = |position: usize| window.offset() + position as u64;
-        let line = |row: &Row| &window.bytes()[row.start..row.end - 1];
+        let Head {
+            dialect, mut rows, ..
+        } = read_head(flavor, &mut window, options)?;
+        let top = Top {
+            file,
+            options,
+            window,
+            dialect,
+        };
+        let data_end = match options.table.skip_last_lines {
+            0 => u64::MAX,
+            count => foot::start_of_last_lines(file, dialect.delimiter, count)?,
+        };
+        rows.retain(|row| top.offset_of(row.start) < data_end);
+        let title_rows = match options.table.skip_lines {
+            None => titles::title_rows(&rows),
+            Some(_) => 0,
+        };
 
-        let title_rows = if options.skip_lines.is_none() {
-            title_rows(&rows)
-        } else {
-            0
+        let mut layout = Self {
+            dialect,
+            names: Vec::new(),
+            has_header: false,
+            has_trailing_delimiter: false,
+            padding: Padding::None,
+            title_rows,
+            may_have_backslashes: options.escape.is_none() && dialect.escaping == Escaping::Quote,
+            habits: Habits::default(),
+            data_start: top.window.offset(),
+            data_end,
+            skipped_last_lines: options.table.skip_last_lines,
+            totals: options.table.totals_row,
+            header: None,
         };
-        let Some((first, body)) = rows[title_rows..].split_first() else {
-            return Ok(Self {
-                dialect,
-                names: Vec::new(),
-                has_header: false,
-                has_trailing_delimiter: false,
-                data_start: window.offset(),
-                data_end: u64::MAX,
-                totals: options.totals_row,
-                header: None,
-            });
-        };
+        if let Some((first, body)) = rows[title_rows..].split_first() {
+            layout.find_columns(&top, first, top.records(first, body), given)?;
+            if options.table.header.is_none() && layout.has_header {
+                top.check_no_title_recurs(first, body)?;
+            }
+        }
+        Ok(layout)
+    }
+
+    /// Settles the header and the columns of a table that starts with the row `first`.
+    fn find_columns(
+        &mut self,
+        top: &Top,
+        first: &Row,
+        mut body: Vec<Row>,
+        given: Option<&Schema>,
+    ) -> Result<()> {
+        let options = top.options;
         // The first row must be valid text, since it may name the columns.
-        file.text(
-            &window.bytes()[first.start..first.end],
-            offset_of(first.start),
-        )?;
-        let body: Vec<Row> = body
-            .iter()
-            .filter(|row| without_byte_order_mark(line(row)) != line(first))
-            .cloned()
-            .collect();
+        top.file.text(top.line(first), top.offset_of(first.start))?;
+        let start = first.start;
+        let line = top.line(first);
+
+        let mut first = first.clone();
+        let has_row_names = options.row_names.unwrap_or_else(|| {
+            options.table.header != Some(false)
+                && !first.has_typed()
+                && header::has_row_names(&first, &body, self.dialect.delimiter)
+        });
+        if has_row_names {
+            first.cells.insert(0, Vec::new());
+        }
 
         // A given schema is matched by name if the first row has any of its names, and otherwise by
         // position.
-        let mut header: Vec<String> = first
+        let mut names: Vec<String> = first
             .cells
             .iter()
             .map(|cell| String::from_utf8_lossy(cell).trim().to_owned())
             .collect();
-        let has_given_name = match given {
-            Some(given) => adopt_given_names(&mut header, given),
-            None => false,
-        };
-        let is_by_name = has_given_name && options.header != Some(false);
+        let has_given_name = given.is_some_and(|given| adopt_given_names(&mut names, given));
+        let is_by_name = has_given_name && options.table.header != Some(false);
         let by_position = if is_by_name { None } else { given };
-        let has_header = match (options.header, by_position) {
-            (Some(has_header), _) => has_header,
-            (None, Some(given)) => is_header_under_schema(first, &body, given.fields())
-                .map_err(|error| file.locate(error, offset_of(first.start)))?,
-            (None, None) => is_by_name || is_header(first, &body),
+        self.has_header = match options.table.header {
+            Some(has_header) => has_header,
+            None if is_by_name || has_row_names => true,
+            None => top.is_header(&first, &body, by_position)?,
         };
 
-        let mut data_start = if has_header { first.end } else { first.start };
-        if has_header && let Some((units, rest)) = body.split_first() {
-            let has_no_value = !units.cells.iter().any(|cell| notation::is_typed(cell));
-            match options.units_row {
-                Choice::Skip if has_no_value => data_start = units.end,
-                Choice::Fail if doubts::is_units(units, rest) => {
-                    let question = doubts::question("units", ", or skip_lines if it is the header");
-                    return Err(file.locate(question, offset_of(units.start)));
-                }
-                _ => {}
+        let mut data_start = start;
+        if self.has_header {
+            let extra_rows = top.extra_rows(&first, &body)?;
+            data_start = body[..extra_rows].last().unwrap_or(&first).end;
+            if let Some(lower) = body[..extra_rows].first() {
+                name_the_unnamed(&mut names, lower);
+            }
+            body.drain(..extra_rows);
+            if header::names_typed_column(&first, &body) {
+                self.header = Some(line.to_vec());
             }
         }
+        self.data_start = top.offset_of(data_start);
+        if options.table.header.is_none() {
+            top.check_is_one_table(&first, &body)?;
+        }
 
-        let width = table_width(first, &body, has_header);
+        let mut width = table_width(&first, &body, self.has_header);
+        self.padding = padding(options, &body, width, self.has_header);
+        if self.padding == Padding::All && !self.has_header {
+            width = body
+                .iter()
+                .map(|row| row.cells.len())
+                .fold(width, usize::max);
+        }
         let ends_in_delimiter =
             |row: &Row| row.cells.len() == width + 1 && row.used_width() <= width;
-        let has_trailing_delimiter =
+        self.has_trailing_delimiter =
             width < first.cells.len() || (!body.is_empty() && body.iter().all(ends_in_delimiter));
-        header.truncate(width);
-        let names = column_names(header, has_header, by_position)?;
+        names.resize(width, String::new());
+        self.names = column_names(names, self.has_header, by_position)?;
 
-        let data_end = match options.skip_last_lines {
-            0 => u64::MAX,
-            count => foot::start_of_last_lines(file, dialect.delimiter, count)?,
+        if !self.has_header {
+            body.insert(0, first);
+        }
+        self.habits = Habits::of(&body, width, top.window.is_last());
+        Ok(())
+    }
+}
+
+impl Top<'_> {
+    fn offset_of(&self, position: usize) -> u64 {
+        self.window.offset() + position as u64
+    }
+
+    fn line(&self, row: &Row) -> &[u8] {
+        &self.window.bytes()[row.start..row.end - 1]
+    }
+
+    /// Gives a question for the user the line of `row`.
+    fn ask(&self, row: &Row, question: Error) -> Error {
+        self.file.locate(question, self.offset_of(row.start))
+    }
+
+    /// The number of lines above `row`, as the option `skip_lines` counts them.
+    fn lines_above(&self, row: &Row) -> u64 {
+        self.ask(row, Error::refused("")).line().unwrap_or(1) - 1
+    }
+
+    /// The rows of `body` that are neither comments nor repeats of `first`.
+    fn records(&self, first: &Row, body: &[Row]) -> Vec<Row> {
+        let is_record = |row: &&Row| {
+            !row.may_be_comment && without_byte_order_mark(self.line(row)) != self.line(first)
         };
-        let differs_from_records = has_header && names_typed_column(first, &body);
-        Ok(Self {
-            dialect,
-            names,
-            has_header,
-            has_trailing_delimiter,
-            data_start: offset_of(data_start),
-            data_end,
-            totals: options.totals_row,
-            header: differs_from_records.then(|| line(first).to_vec()),
-        })
+        body.iter().filter(is_record).cloned().collect()
+    }
+
+    /// Whether `first` is a header. `by_position` is a schema of the user's that has none of its names.
+    fn is_header(&self, first: &Row, body: &[Row], by_position: Option<&Schema>) -> Result<bool> {
+        if self.options.table.skip_lines.is_none() && titles::is_lone_title(first, body) {
+            let fullest = body.iter().min_by_key(|row| Reverse(row.filled()));
+            let why = format!(
+                "this row may be a title or the header; set the option skip_lines={} or header=true",
+                self.lines_above(fullest.unwrap_or(first))
+            );
+            return Err(self.ask(first, Error::refused(why)));
+        }
+
+        let (verdict, subject) = match by_position {
+            Some(given) => (
+                header::judge_under_schema(first, body, given.fields()),
+                "this row has none of the schema's names, and",
+            ),
+            None => (header::judge(first, body), "this row"),
+        };
+        if verdict == Verdict::Doubtful {
+            let why =
+                format!("{subject} may be a header or data; set the option header=true or false");
+            return Err(self.ask(first, Error::refused(why)));
+        }
+        Ok(verdict == Verdict::Header)
+    }
+
+    /// How many rows at the start of `body` belong to the `header`.
+    fn extra_rows(&self, header: &Row, body: &[Row]) -> Result<usize> {
+        match (
+            self.options.table.units_row,
+            header::extra_rows(header, body),
+        ) {
+            (Choice::Keep, _) | (Choice::Fail, None) => Ok(0),
+            (Choice::Skip, None) => Ok(body.first().map_or(0, |row| usize::from(!row.has_typed()))),
+            (Choice::Fail, Some(extra)) if !extra.are_certain => {
+                let advice = format!(
+                    ", or skip_lines={} if it is the header",
+                    self.lines_above(&body[extra.count - 1])
+                );
+                Err(self.ask(&body[extra.count - 1], doubts::question("units", &advice)))
+            }
+            (_, Some(extra)) => Ok(extra.count),
+        }
+    }
+
+    /// Fails if another table starts among the `records` that follow the row `first`.
+    fn check_is_one_table(&self, first: &Row, records: &[Row]) -> Result<()> {
+        let rows = [std::slice::from_ref(first), records].concat();
+        match titles::second_table(&rows) {
+            Some(position) => self.ask_about_table(&rows[position], &rows[position]),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if the `header` comes again in `body` under a title, which would be taken for a record.
+    fn check_no_title_recurs(&self, header: &Row, body: &[Row]) -> Result<()> {
+        let is_titled_table = |pair: &&[Row]| {
+            pair[0].filled() == 1
+                && pair[0].follows_blank
+                && header.filled() > 1
+                && pair[1].cells == header.cells
+        };
+        match body.windows(2).find(is_titled_table) {
+            Some(pair) => self.ask_about_table(&pair[0], &pair[1]),
+            None => Ok(()),
+        }
+    }
+
+    /// The question about a second table that has this `header`, and starts with the row `first`.
+    fn ask_about_table(&self, first: &Row, header: &Row) -> Result<()> {
+        let start = self.offset_of(first.start);
+        let why = format!(
+            "this looks like the header of a second table; set the option skip_lines={} to read it, \
+             skip_last_lines={} to read the first, or header=true to read all as one",
+            self.lines_above(header),
+            foot::lines_from(self.file, self.dialect.delimiter, start)?
+        );
+        Err(self.ask(header, Error::refused(why)))
+    }
+}
+
+/// Takes the names that a header lacks from the `lower` row of it.
+fn name_the_unnamed(names: &mut [String], lower: &Row) {
+    for (name, cell) in names.iter_mut().zip(&lower.cells) {
+        if name.is_empty() {
+            *name = String::from_utf8_lossy(cell).into_owned();
+        }
+    }
+}
+
+/// Which rows of a table of this `width` are padded, given the `records` in its head.
+fn padding(options: &CsvOptions, records: &[Row], width: usize, has_header: bool) -> Padding {
+    // The last row may have been cut.
+    let widths = records.iter().map(|row| row.cells.len());
+    let short_rows = widths.clone().filter(|&fields| fields < width).count();
+    let least = widths.take(records.len().max(2) - 1).min().unwrap_or(width);
+    // Under a header of several names, rows of one field each have another delimiter.
+    let are_separated = records.iter().any(|row| row.cells.len() > 1);
+    let are_most_short = has_header && are_separated && 2 * short_rows > records.len();
+    match options.short_rows {
+        Some(ShortRows::Pad) => Padding::All,
+        None if are_most_short && records.len() > 1 => Padding::Usual { least },
+        _ => Padding::None,
     }
 }
 
@@ -166,23 +376,25 @@ impl Layout {
 /// the file has as many.
 fn read_head(flavor: Flavor, window: &mut Window, options: &CsvOptions) -> Result<Head> {
     window.fill()?;
-    let quote = options.quote.map(|quote| quote.0);
-    let mut delimiter = options.delimiter.map(|delimiter| delimiter.0);
-    let mut lines_to_skip = options.skip_lines.unwrap_or(0);
+    let mut declared = None;
+    let mut lines_to_skip = options.table.skip_lines.unwrap_or(0);
 
     // A first line such as `sep=;` declares the delimiter.
-    if let [b's', b'e', b'p', b'=', declared, b'\n' | b'\r', ..] = window.bytes()
-        && declared.is_ascii()
-        && !b"\r\n\"".contains(declared)
+    if let [b's', b'e', b'p', b'=', delimiter, b'\n' | b'\r', ..] = window.bytes()
+        && delimiter.is_ascii()
+        && !b"\r\n\"".contains(delimiter)
     {
-        delimiter = delimiter.or(Some(*declared));
+        declared = Some(*delimiter);
         lines_to_skip = lines_to_skip.max(1);
     }
     skip_lines(window, lines_to_skip)?;
+    if options.table.skip_lines.is_none() {
+        skip_comment_block(window)?;
+    }
 
     let max_columns = options.max_columns;
     loop {
-        let head = choose_dialect(flavor, window.bytes(), delimiter, quote, max_columns);
+        let head = choose_dialect(flavor, window.bytes(), declared, options);
         let is_too_wide = |row: &Row| row.cells.len() > max_columns;
         if head.rows.iter().take(3).any(is_too_wide) {
             return Err(Error::refused(format!(
@@ -209,6 +421,31 @@ fn skip_lines(window: &mut Window, mut count: usize) -> Result<()> {
             window.fill()?;
         }
     }
+    Ok(())
+}
+
+/// Moves `window` to the last line of a block of comments at its start, which may be longer than a head.
+/// That line may be the header. A file of nothing but such lines is left alone.
+fn skip_comment_block(window: &mut Window) -> Result<()> {
+    let mut last_comment = 0;
+    let mut position = 0;
+    loop {
+        let rest = &window.bytes()[position..];
+        match lines::first_line(rest) {
+            Some(length) if is_comment(rest[..length].trim_ascii_end(), 0) => {
+                last_comment = position;
+                position += length;
+            }
+            Some(_) => break,
+            None if window.is_last() || !rest.starts_with(b"#") && !rest.is_empty() => {
+                return Ok(());
+            }
+            None => {
+                window.fill()?;
+            }
+        }
+    }
+    window.consume(last_comment);
     Ok(())
 }
 

@@ -1,27 +1,32 @@
 //! Comma- and tab-separated values.
 //!
-//! [`layout`] finds each file's separator and header from its [`head`], [`boundary`] the first
+//! [`layout`] finds each file's [`dialect`], [`titles`] and [`header`] from its [`head`], [`boundary`] the first
 //! record of a range, [`tokens`] the fields, [`infer`] the columns, and [`decode`] their values.
 
 mod boundary;
 mod decode;
+mod dialect;
 mod doubts;
 mod excel;
 mod field;
 mod foot;
+pub(super) mod grid;
 mod head;
+mod header;
 mod infer;
 mod layout;
 mod names;
 mod options;
 mod records;
+mod titles;
 mod tokens;
 mod typed;
 mod write;
 
 use arrow_schema::SchemaRef;
-pub(crate) use excel::ExcelCsv;
-use options::{Character, CsvOptions};
+pub(crate) use excel::{ExcelCsv, is_too_long_for_a_sheet};
+pub(super) use options::TableOptions;
+use options::{Character, CsvOptions, Quote};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use typed::TypedCsv;
@@ -70,6 +75,23 @@ impl<const IS_TABBED: bool> Delimited<IS_TABBED> {
     };
 }
 
+impl Delimited<false> {
+    /// A reader of a [`Grid`](grid::Grid).
+    fn of_grid(mut table: TableOptions) -> Self {
+        table.cells = table.cells.or_decimal_point();
+        let options = CsvOptions {
+            delimiter: Some(Character(b',')),
+            quote: Some(Quote(Some(b'"'))),
+            escape: Some(dialect::Escaping::Dump),
+            quoted_text: true,
+            row_names: Some(false),
+            table,
+            ..CsvOptions::default()
+        };
+        Self { options }
+    }
+}
+
 /// Which of the two formats is in use. They differ in their default delimiter.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Flavor {
@@ -115,8 +137,8 @@ impl<const IS_TABBED: bool> OutputFormat for DelimitedOutput<IS_TABBED> {
     const HAS_INDEPENDENT_ROWS: bool = true;
 
     fn writer<'a>(&self, schema: SchemaRef, sink: Sink<'a>) -> Result<Box<dyn BatchWriter + 'a>> {
-        let header = self.header.then_some(&*schema);
-        let writer = write::CsvWriter::new(self.delimiter.0, self.escape, header, sink);
+        let writer =
+            write::CsvWriter::new(self.delimiter.0, self.escape, &schema, self.header, sink);
         Ok(Box::new(writer))
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::doubts::Choice;
+use super::{dialect::Escaping, doubts::Choice};
 use crate::{cells::CellOptions, lines::TextOptions};
 
 pub(super) const DEFAULT_MAX_COLUMNS: usize = 100_000;
@@ -14,22 +14,61 @@ pub(super) struct CsvOptions {
     pub delimiter: Option<Character>,
     /// One character, or none. Without it: "
     pub quote: Option<Quote>,
-    /// true or false. Without it, the header is detected
-    pub header: Option<bool>,
-    /// The number of lines above the header. Without it, they are detected
-    pub skip_lines: Option<usize>,
-    /// The number of lines to leave out at the end, not counting blank ones
-    pub skip_last_lines: usize,
-    /// What to do about a row of units under the header: fail, skip or keep
-    pub units_row: Choice,
-    /// What to do about a last row of totals: fail, skip or keep
-    pub totals_row: Choice,
+    /// quote if a quote is doubled, backslash as in Spark, or dump as in MySQL and PostgreSQL.
+    /// Without it, it is detected
+    pub escape: Option<Escaping>,
+    /// true if a column of only quoted values is text
+    pub quoted_text: bool,
+    /// true if each row starts with a name that the header lacks, as R writes it. Without it, that
+    /// is detected
+    pub row_names: Option<bool>,
+    /// pad or fail. Without it, rows with too few fields are padded if most rows have too few
+    pub short_rows: Option<ShortRows>,
     #[serde(flatten)]
-    pub cells: CellOptions,
+    pub table: TableOptions,
     #[serde(flatten)]
     pub text: TextOptions,
     /// Refuse a file with more
     pub max_columns: usize,
+}
+
+/// Where a table lies among other rows, and how its values are spelled. A sheet of a workbook has
+/// these options too.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct TableOptions {
+    /// true or false. Without it, the header is detected
+    pub(super) header: Option<bool>,
+    /// The number of lines above the header. Without it, they are detected
+    pub(super) skip_lines: Option<usize>,
+    /// The number of lines to leave out at the end, not counting blank ones
+    pub(super) skip_last_lines: usize,
+    /// What to do about rows of units or questions under the header: fail, skip or keep
+    pub(super) units_row: Choice,
+    /// What to do about a last row of totals: fail, skip or keep
+    pub(super) totals_row: Choice,
+    #[serde(flatten)]
+    pub(super) cells: CellOptions,
+}
+
+impl TableOptions {
+    /// The options for a table that a program has written, and that has nothing above it or below it.
+    pub fn of_bare_table(header: Option<bool>) -> Self {
+        Self {
+            header,
+            skip_lines: Some(0),
+            units_row: Choice::Keep,
+            totals_row: Choice::Keep,
+            ..Self::default()
+        }
+    }
+}
+
+/// What to do about a row with fewer fields than the header.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum ShortRows {
+    Pad,
+    Fail,
 }
 
 impl Default for CsvOptions {
@@ -37,12 +76,11 @@ impl Default for CsvOptions {
         Self {
             delimiter: None,
             quote: None,
-            header: None,
-            skip_lines: None,
-            skip_last_lines: 0,
-            units_row: Choice::Fail,
-            totals_row: Choice::Fail,
-            cells: CellOptions::default(),
+            escape: None,
+            quoted_text: false,
+            row_names: None,
+            short_rows: None,
+            table: TableOptions::default(),
             text: TextOptions::default(),
             max_columns: DEFAULT_MAX_COLUMNS,
         }

@@ -6,7 +6,7 @@ use super::{
     boundary::Boundaries,
     doubts::{self, Choice},
     foot,
-    layout::Layout,
+    layout::{Layout, Padding},
     tokens::Tokens,
 };
 use crate::{
@@ -14,6 +14,10 @@ use crate::{
     cells::{Cell, Cells},
     lines::{TextFile, Window},
 };
+
+/// The message for a quote that only makes sense as an escaped one.
+pub(super) const BACKSLASH_CONFLICT: &str =
+    "a backslash seems to escape a quote here; set the option escape=backslash or escape=quote";
 
 /// Reads the records that start in one byte range of a file.
 pub(super) struct Records {
@@ -29,11 +33,13 @@ pub(super) struct Records {
     tokens: Tokens,
     /// The first field of each record in the current block.
     first_fields: Vec<usize>,
+    /// The number of fields that each of those records has. It is empty unless rows are padded.
+    widths: Vec<usize>,
     /// The number of bytes that the current block covers.
     block_length: usize,
 }
 
-/// Records that have the layout's number of fields, and are valid UTF-8.
+/// Records that have the layout's number of fields or are padded to it, and are valid UTF-8.
 pub(super) struct Block<'a> {
     records: &'a Records,
     bytes: &'a [u8],
@@ -70,6 +76,7 @@ impl Records {
             window,
             tokens: Tokens::default(),
             first_fields: Vec::new(),
+            widths: Vec::new(),
             block_length: 0,
         })
     }
@@ -92,13 +99,15 @@ impl Records {
                 break;
             }
             if window.is_last() {
-                let error = Error::malformed("a quote opens here and is never closed");
+                let error = backslash_conflict(&self.layout, window.bytes())
+                    .unwrap_or_else(|| Error::malformed("a quote opens here and is never closed"));
                 return Err(self.error_at(error, offset));
             }
         }
 
         self.find_records()?;
         self.settle_totals()?;
+        self.check_remarks()?;
         let bytes = self
             .window
             .as_ref()
@@ -110,10 +119,11 @@ impl Records {
         }))
     }
 
-    /// Lists the scanned rows that are records of this range. It skips blank rows and repeated
-    /// headers, and rejects malformed rows.
+    /// Lists the scanned rows that are records of this range. It skips blank rows, comments and
+    /// repeated headers, and rejects malformed rows.
     fn find_records(&mut self) -> Result<()> {
         let mut first_fields = std::mem::take(&mut self.first_fields);
+        let mut widths = std::mem::take(&mut self.widths);
         let Self {
             window: Some(window),
             tokens,
@@ -131,6 +141,8 @@ impl Records {
         let is_all_text = simdutf8::basic::from_utf8(&bytes[..tokens.length()]).is_ok();
 
         first_fields.clear();
+        widths.clear();
+        let is_padded = layout.padding != Padding::None;
         for row in tokens.rows() {
             let start = tokens.start(row.start);
             let end = tokens.start(row.end);
@@ -141,24 +153,31 @@ impl Records {
 
             let exceeds_reach = end > range_end && (end - start) as u64 > self.reach;
             let record_offset = offset + start as u64;
-            if exceeds_reach && layout.dialect.quote.is_some() {
+            if exceeds_reach && layout.dialect.has_long_records() {
                 return Err(self.error_at(long_record(), record_offset));
             }
             file.check_size(end - 1 - start, record_offset)?;
 
             let line = &bytes[start..end - 1];
             let is_blank = row.clone().all(|field| tokens.is_blank(bytes, field));
-            if is_blank || layout.is_header_again(line) {
+            let is_comment = line.starts_with(b"#") && layout.is_comment(line, row.len());
+            if is_blank || is_comment || layout.is_header_again(line) {
                 continue;
             }
             match self.fault_in(bytes, &row, start..end, is_all_text) {
-                None => first_fields.push(row.start),
+                None => {
+                    first_fields.push(row.start);
+                    if is_padded {
+                        widths.push(row.len().min(layout.names.len()));
+                    }
+                }
                 Some(Fault { error, position }) => {
                     self.reject(error, offset + position as u64, record_offset, line)?;
                 }
             }
         }
         self.first_fields = first_fields;
+        self.widths = widths;
         self.block_length = length;
         Ok(())
     }
@@ -174,17 +193,10 @@ impl Records {
         is_all_text: bool,
     ) -> Option<Fault> {
         let Self { tokens, layout, .. } = self;
-        let is_runaway =
-            |field: &usize| layout.dialect.has_runaway_quote(tokens.raw(bytes, *field));
-        if tokens.is_irregular
-            && let Some(field) = fields.clone().find(is_runaway)
+        if tokens.has_stray_quotes
+            && let Some(fault) = self.fault_in_quotes(bytes, fields)
         {
-            let why = "a quote opens here and is not closed at the end of a field; \
-                       if quotes are ordinary text in this file, set the option quote=none";
-            return Some(Fault {
-                error: Error::malformed(why),
-                position: tokens.start(field),
-            });
+            return Some(fault);
         }
 
         let width = layout.names.len();
@@ -194,12 +206,9 @@ impl Records {
                 && count == width + 1
                 && tokens.is_blank(bytes, fields.end - 1)
         };
-        if count != width && !ends_in_delimiter() {
-            let delimiter = char::from(layout.dialect.delimiter);
-            let why =
-                format!("expected {width} fields separated by {delimiter:?}, and found {count}");
+        if count != width && !ends_in_delimiter() && !self.may_pad(count, &span) {
             return Some(Fault {
-                error: Error::malformed(why),
+                error: self.wrong_width(count, span.start),
                 position: span.start,
             });
         }
@@ -213,6 +222,136 @@ impl Records {
         None
     }
 
+    /// The fault of the first of these `fields` whose quotes cannot be right.
+    fn fault_in_quotes(&self, bytes: &[u8], fields: &Range<usize>) -> Option<Fault> {
+        let dialect = self.layout.dialect;
+        for field in fields.clone() {
+            let raw = self.tokens.raw(bytes, field);
+            if !dialect.is_badly_quoted(raw) {
+                continue;
+            }
+            let error = if let Some(conflict) = backslash_conflict(&self.layout, raw) {
+                conflict
+            } else if dialect.has_runaway_quote(raw) {
+                Error::malformed(
+                    "a quote opens here and is not closed at the end of a field; \
+                     if quotes are ordinary text in this file, set the option quote=none",
+                )
+            } else {
+                continue;
+            };
+            let position = self.tokens.start(field);
+            return Some(Fault { error, position });
+        }
+        None
+    }
+
+    /// Whether a row with `count` fields, which covers `span` of the block, gets nulls for the rest.
+    fn may_pad(&self, count: usize, span: &Range<usize>) -> bool {
+        let lacks_ending = |window: &Window| window.is_padded() && span.end == window.bytes().len();
+        let is_allowed = match self.layout.padding {
+            Padding::None => false,
+            Padding::Usual { least } => {
+                count >= least || (count > 1 && !self.window.as_ref().is_some_and(lacks_ending))
+            }
+            Padding::All => true,
+        };
+        is_allowed && count < self.layout.names.len()
+    }
+
+    /// The error for a row at `position` in the block that has `count` fields.
+    #[cold]
+    fn wrong_width(&self, count: usize, position: usize) -> Error {
+        let Self { layout, file, .. } = self;
+        let width = layout.names.len();
+        let delimiter = layout.dialect.delimiter;
+        let mut error = Error::malformed(format!(
+            "expected {width} fields separated by {:?}, and found {count}",
+            char::from(delimiter)
+        ));
+        if file.skips(&error) {
+            return error;
+        }
+
+        let start = self.window.as_ref().map_or(0, Window::offset) + position as u64;
+        if let Ok(Some(lines)) = foot::remarks(file, delimiter, start, layout.data_end) {
+            error = Error::malformed(format!(
+                "{error}; if this and the rest are remarks, set the option skip_last_lines={}",
+                lines + layout.skipped_last_lines
+            ));
+        } else if count < width {
+            error = Error::malformed(format!(
+                "{error}; if the missing ones are null, set the option short_rows=pad"
+            ));
+        } else if count == width + 1 && start <= layout.data_start + 1 {
+            error = Error::malformed(format!(
+                "{error}; if the header has no name for the first, set the option row_names=true"
+            ));
+        } else if !layout.has_header {
+            error = Error::malformed(format!(
+                "{error}; set the option skip_lines if a title comes first, or else short_rows=pad"
+            ));
+        }
+        error
+    }
+
+    /// The fields that one record of the current block has in the file.
+    fn fields_of(&self, record: usize) -> Range<usize> {
+        let first = self.first_fields[record];
+        let width = self.widths.get(record).copied();
+        first..first + width.unwrap_or(self.layout.names.len())
+    }
+
+    /// The bytes of one record of the current block, without its line ending.
+    fn line_of<'a>(&self, bytes: &'a [u8], record: usize) -> &'a [u8] {
+        let fields = self.fields_of(record);
+        &bytes[self.tokens.start(fields.start)..self.tokens.start(fields.end) - 1]
+    }
+
+    /// The first of the records at the end of the current block that have only one field with text.
+    fn first_of_lone_cells(&self, bytes: &[u8]) -> usize {
+        let delimiter = self.layout.dialect.delimiter;
+        let is_lone =
+            |&record: &usize| foot::filled_fields(self.line_of(bytes, record), delimiter) <= 1;
+        let records = (0..self.first_fields.len()).rev().take(foot::MAX_REMARKS);
+        self.first_fields.len() - records.take_while(is_lone).count()
+    }
+
+    /// Fails if the file ends in remarks that have as many fields as a record, as a spreadsheet saves them.
+    fn check_remarks(&self) -> Result<()> {
+        let Self {
+            window: Some(window),
+            tokens,
+            layout,
+            file,
+            ..
+        } = self
+        else {
+            return Ok(());
+        };
+        if layout.totals == Choice::Keep || layout.names.len() < 2 {
+            return Ok(());
+        }
+        let bytes = window.bytes();
+        for record in self.first_of_lone_cells(bytes)..self.first_fields.len() {
+            let field = self.first_fields[record];
+            let cell = layout.dialect.cell(tokens.raw(bytes, field));
+            let start = window.offset() + tokens.start(field) as u64;
+            if layout.habits.is_remark(&cell.text)
+                && let Some(lines) =
+                    foot::remarks(file, layout.dialect.delimiter, start, layout.data_end)?
+            {
+                let why = format!(
+                    "this looks like a remark, and not like data; set the option \
+                     skip_last_lines={} to drop it and what follows, or totals_row=keep",
+                    lines + layout.skipped_last_lines
+                );
+                return Err(file.locate(Error::refused(why), start));
+            }
+        }
+        Ok(())
+    }
+
     /// Applies the option `totals_row`, if this block has a row of totals after which the file has
     /// nothing but remarks.
     fn settle_totals(&mut self) -> Result<()> {
@@ -221,7 +360,6 @@ impl Records {
             tokens,
             layout,
             file,
-            first_fields,
             ..
         } = &*self
         else {
@@ -231,28 +369,17 @@ impl Records {
             return Ok(());
         }
         let bytes = window.bytes();
-        let width = layout.names.len();
         let delimiter = layout.dialect.delimiter;
 
         // Only the last record that is not a remark can hold totals.
-        let is_no_remark = |&first: &usize| {
-            let line = &bytes[tokens.start(first)..tokens.start(first + width)];
-            foot::filled_fields(line, delimiter) > 1
-        };
-        let Some(from_end) = first_fields
-            .iter()
-            .rev()
-            .take(foot::MAX_REMARKS + 1)
-            .position(is_no_remark)
-        else {
+        let Some(record) = self.first_of_lone_cells(bytes).checked_sub(1) else {
             return Ok(());
         };
-        let record = first_fields.len() - 1 - from_end;
-        let fields = first_fields[record]..first_fields[record] + width;
+        let fields = self.fields_of(record);
         let start = window.offset() + tokens.start(fields.start) as u64;
         let end = window.offset() + tokens.start(fields.end) as u64;
         let cells = fields.map(|field| layout.dialect.cell(tokens.raw(bytes, field)).text);
-        if !doubts::is_totals(cells) {
+        if !layout.habits.is_totals(&cells.collect::<Vec<_>>()) {
             return Ok(());
         }
 
@@ -261,13 +388,16 @@ impl Records {
             Some(0) => String::new(),
             Some(count) => format!(
                 ", or skip_last_lines={} to drop what follows too",
-                count + 1
+                count + 1 + layout.skipped_last_lines
             ),
         };
         if layout.totals == Choice::Fail {
             return Err(file.locate(doubts::question("totals", &advice), start));
         }
         self.first_fields.remove(record);
+        if !self.widths.is_empty() {
+            self.widths.remove(record);
+        }
         Ok(())
     }
 
@@ -299,6 +429,15 @@ fn boundaries<'a>(file: &'a TextFile, layout: &Layout) -> Boundaries<'a> {
     }
 }
 
+/// The error for a badly quoted `field`, if a backslash in it may escape a quote. Inference then tries
+/// that dialect.
+fn backslash_conflict(layout: &Layout, field: &[u8]) -> Option<Error> {
+    let escaped_quote = [b'\\', layout.dialect.quote?];
+    let is_likely =
+        layout.may_have_backslashes && memchr::memmem::find(field, &escaped_quote).is_some();
+    is_likely.then(|| Error::schema_conflict(BACKSLASH_CONFLICT))
+}
+
 /// The error for a record that is too long for the next range to find its end.
 fn long_record() -> Error {
     Error::schema_conflict(
@@ -313,29 +452,23 @@ impl Block<'_> {
 
     /// Skips a record for a fault in one column, or gives the error with its place.
     pub fn reject(&self, error: Error, record: usize, column: usize) -> Result<()> {
-        let Records {
-            tokens,
-            first_fields,
-            layout,
-            ..
-        } = self.records;
-        let first_field = first_fields[record];
-        let start = tokens.start(first_field);
-        let place = tokens.start(first_field + column);
-        let end = tokens.start(first_field + layout.names.len());
+        let tokens = &self.records.tokens;
+        let fields = self.records.fields_of(record);
+        let start = tokens.start(fields.start);
+        let place = tokens.start((fields.start + column).min(fields.end - 1));
         self.records.reject(
             error,
             self.offset + place as u64,
             self.offset + start as u64,
-            &self.bytes[start..end - 1],
+            self.records.line_of(self.bytes, record),
         )
     }
 }
 
-// SAFETY: `find_records` lists a record only if its bytes are valid UTF-8 and it has at least
-// `width` fields, so a cell in bounds lies inside a valid record. From there on only ASCII bytes
-// are cut at or removed, and none of those is part of a longer character: `Tokens` cuts at
-// delimiters and line endings, and `Dialect::cell` removes ASCII white space and quotes.
+// SAFETY: `find_records` lists a record only if its bytes are valid UTF-8, and a cell in bounds is
+// empty or lies inside such a record. From there on only ASCII bytes are cut at, removed or replaced,
+// and none of those is part of a longer character: `Tokens` cuts at delimiters and line endings, and
+// `Dialect::cell` removes ASCII white space and quotes, and resolves escapes to ASCII.
 // `Records::new` asserts that the delimiter and the quote are ASCII.
 unsafe impl Cells for Block<'_> {
     fn len(&self) -> usize {
@@ -348,6 +481,14 @@ unsafe impl Cells for Block<'_> {
 
     #[inline]
     fn raw(&self, record: usize, column: usize) -> &[u8] {
+        if self
+            .records
+            .widths
+            .get(record)
+            .is_some_and(|&width| column >= width)
+        {
+            return &[];
+        }
         self.records
             .tokens
             .raw(self.bytes, self.records.first_fields[record] + column)

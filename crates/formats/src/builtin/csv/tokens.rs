@@ -3,21 +3,10 @@
 //! Blocks whose quotes all open and close fields are scanned 64 bytes at a time. Any other goes to
 //! the general parser.
 
-use std::{borrow::Cow, ops::Range};
+use std::ops::Range;
 
-use csv_core::{ReadFieldResult, ReaderBuilder};
-
-use crate::cells::{
-    Cell,
-    lanes::{Lanes, Scanner, widest},
-};
-
-/// The characters that separate and quote a file's fields.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Dialect {
-    pub delimiter: u8,
-    pub quote: Option<u8>,
-}
+use super::dialect::{Dialect, Escaping, State};
+use crate::cells::lanes::{Lanes, Scanner, widest};
 
 /// The complete lines of a block. An empty line is a row of one empty field, and so is the `\n` of
 /// a `\r\n`.
@@ -28,19 +17,22 @@ pub(super) struct Tokens {
     /// Row `r` is the fields `rows[r]..rows[r + 1]`.
     rows: Vec<u32>,
     /// Whether some quote stands inside a field, or some text after a closing one.
-    pub is_irregular: bool,
+    pub has_stray_quotes: bool,
 }
 
 impl Tokens {
     /// Finds the rows and fields of `block`, which must start at the start of a record.
     pub fn scan(&mut self, block: &[u8], dialect: Dialect) {
-        let is_regular = widest(RegularScan {
-            tokens: self,
-            block,
-            dialect,
-        });
-        self.is_irregular = !is_regular;
-        if self.is_irregular {
+        self.has_stray_quotes = false;
+        let has_escapes =
+            dialect.escaping != Escaping::Quote && memchr::memchr(b'\\', block).is_some();
+        let is_scanned = !has_escapes
+            && widest(RegularScan {
+                tokens: self,
+                block,
+                dialect,
+            });
+        if !is_scanned {
             self.scan_general(block, dialect);
         }
     }
@@ -141,35 +133,25 @@ impl Tokens {
         true
     }
 
-    /// Scans with `csv_core`, which takes any quoting.
+    /// Scans a byte at a time, which takes any quoting.
     fn scan_general(&mut self, block: &[u8], dialect: Dialect) {
         self.reset();
-        let mut parser = ReaderBuilder::new()
-            .delimiter(dialect.delimiter)
-            .quoting(dialect.quote.is_some())
-            .quote(dialect.quote.unwrap_or(b'"'))
-            .build();
-        let mut unused = [0; 1024];
-        // The parser would drop a byte order mark from its first input.
-        parser.read_field(b"\n", &mut unused);
-
-        let mut position = 0;
-        let mut is_between_rows = true;
-        while position < block.len() {
-            let (result, length) = if is_between_rows && matches!(block[position], b'\n' | b'\r') {
-                (ReadFieldResult::Field { record_end: true }, 1)
-            } else {
-                let (result, length, _) = parser.read_field(&block[position..], &mut unused);
-                (result, length)
-            };
-            position += length;
-            is_between_rows = result == ReadFieldResult::Field { record_end: true };
-            if matches!(result, ReadFieldResult::Field { .. }) {
-                self.starts.push(position as u32);
+        let mut state = State::FieldStart;
+        for (position, &byte) in block.iter().enumerate() {
+            let next = dialect.step(state, byte);
+            if next == State::FieldStart && dialect.ends_field(byte) {
+                self.starts.push(position as u32 + 1);
+                if byte != dialect.delimiter {
+                    self.rows.push(self.starts.len() as u32 - 1);
+                }
+            } else if next == State::Unquoted {
+                self.has_stray_quotes |= match state {
+                    State::Closing => !(dialect.skips_spaces && byte == b' '),
+                    State::Unquoted => Some(byte) == dialect.quote,
+                    _ => false,
+                };
             }
-            if is_between_rows {
-                self.rows.push(self.starts.len() as u32 - 1);
-            }
+            state = next;
         }
     }
 }
@@ -200,68 +182,38 @@ impl Scanner for RegularScan<'_> {
     }
 }
 
-impl Dialect {
-    /// Whether the delimiter and the quote are ASCII, so that neither can be part of a character.
-    pub fn is_ascii(self) -> bool {
-        self.delimiter.is_ascii() && self.quote.is_none_or(|quote| quote.is_ascii())
-    }
-
-    /// The text of a `raw` field, without the white space and the quotes around it. A field that is
-    /// not properly quoted keeps its quotes.
-    #[inline(always)]
-    pub fn cell(self, raw: &[u8]) -> Cell<'_> {
-        let text = raw.trim_ascii();
-        if let Some(quote) = self.quote
-            && let [first, inner @ .., last] = text
-            && *first == quote
-            && *last == quote
-            && let Some(text) = unescape(inner, quote)
-        {
-            return Cell {
-                text,
-                is_quoted: true,
-            };
-        }
-        Cell {
-            text: text.into(),
-            is_quoted: false,
-        }
-    }
-
-    /// Whether a quote opens `raw`, runs over a separator, and closes before the end: the mark of a
-    /// missing quote.
-    pub fn has_runaway_quote(self, raw: &[u8]) -> bool {
-        raw.first().copied() == self.quote
-            && !self.cell(raw).is_quoted
-            && memchr::memchr3(self.delimiter, b'\n', b'\r', raw).is_some()
-    }
-}
-
-/// Halves doubled quotes. `None` if one stands alone.
-fn unescape(inner: &[u8], quote: u8) -> Option<Cow<'_, [u8]>> {
-    let mut text = Vec::new();
-    let mut rest = inner;
-    while let Some(position) = memchr::memchr(quote, rest) {
-        text.extend_from_slice(&rest[..=position]);
-        rest = rest[position + 1..].strip_prefix(&[quote])?;
-    }
-    if text.is_empty() {
-        return Some(inner.into());
-    }
-    text.extend_from_slice(rest);
-    Some(text.into())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// The fields of each complete row that is not empty, as the `csv_core` crate finds them.
+    fn reference_fields(block: &[u8]) -> Vec<Vec<&[u8]>> {
+        let mut parser = csv_core::Reader::new();
+        let mut unused = [0; 1024];
+        let mut rows = Vec::new();
+        let mut row = Vec::new();
+        let mut rest = block;
+        loop {
+            while row.is_empty() && matches!(rest.first(), Some(b'\n' | b'\r')) {
+                rest = &rest[1..];
+            }
+            if rest.is_empty() {
+                return rows;
+            }
+            let (result, length, _) = parser.read_field(rest, &mut unused);
+            if let csv_core::ReadFieldResult::Field { record_end } = result {
+                row.push(&rest[..length - 1]);
+                if record_end {
+                    rows.push(std::mem::take(&mut row));
+                }
+            }
+            rest = &rest[length..];
+        }
+    }
+
     #[test]
-    fn the_fast_scan_agrees_with_the_general_parser() {
-        let dialect = Dialect {
-            delimiter: b',',
-            quote: Some(b'"'),
-        };
+    fn both_scans_agree_with_another_parser() {
+        let dialect = Dialect::plain(b',', Some(b'"'));
         let pieces = [
             "a,",
             "bb\n",
@@ -289,15 +241,13 @@ mod tests {
                 tokens
                     .rows()
                     .map(|row| row.map(|field| tokens.raw(&block, field)).collect())
+                    .filter(|row: &Vec<&[u8]>| *row != [b""])
                     .collect()
             };
-            assert_eq!(
-                fields(&fast),
-                fields(&general),
-                "{:?}",
-                String::from_utf8_lossy(&block)
-            );
-            regular += usize::from(!fast.is_irregular);
+            let shown = String::from_utf8_lossy(&block);
+            assert_eq!(fields(&fast), reference_fields(&block), "{shown:?}");
+            assert_eq!(fields(&general), reference_fields(&block), "{shown:?}");
+            regular += usize::from(!fast.has_stray_quotes);
         }
         assert!(regular > 1_000);
     }

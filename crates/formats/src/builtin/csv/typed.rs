@@ -22,6 +22,7 @@ use crate::{
         Options, Piece, Stream, configured,
         typed::{Reader, Shape},
     },
+    schema::Unit,
 };
 
 /// Reads CSV rows as serde records. A struct is filled by name, or by position if the file has no
@@ -72,7 +73,7 @@ fn read<T: DeserializeOwned + 'static>(
         let Some(block) = records.next_block()? else {
             return Ok(None);
         };
-        let cells = options.cells.respelled(&block, Some(&dates));
+        let cells = options.table.cells.respelled(&block, Some(&dates));
         let mut chunk = Vec::with_capacity(block.len());
         for record in 0..block.len() {
             match deserialize_row(shape, &columns, &cells, record) {
@@ -154,19 +155,17 @@ fn with_sampled_types(
     let mut by_position = HashMap::new();
     for (field, column) in table.fields().iter().zip(file_columns) {
         if let Some(column) = column {
-            by_position.insert(column.position, (field.data_type(), column.notation));
+            by_position.insert(column.position, (field, column.notation));
         }
     }
     let column = |key: Key| {
-        let (sampled, notation) = by_position
-            .get(&key.position)
-            .copied()
-            .unwrap_or((&DataType::Utf8View, Notation::Plain));
+        let found = by_position.get(&key.position);
         Column {
             key: key.name.to_owned(),
             position: key.position,
-            sampled: sampled.clone(),
-            notation,
+            sampled: found.map_or(DataType::Utf8View, |(field, _)| field.data_type().clone()),
+            unit: found.and_then(|(field, _)| Unit::of(field)),
+            notation: found.map_or(Notation::Plain, |(_, notation)| *notation),
         }
     };
     keys.into_iter().map(column).collect()

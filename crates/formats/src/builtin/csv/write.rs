@@ -6,7 +6,7 @@ use std::io::Write;
 use arrow_array::{
     ArrayRef, RecordBatch, StringViewArray,
     cast::AsArray,
-    types::{Date32Type, Int64Type},
+    types::{Date32Type, Float64Type, Int64Type},
 };
 use arrow_buffer::NullBuffer;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
@@ -15,7 +15,7 @@ use chrono::{Datelike, NaiveDate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{BatchWriter, Result, Sink};
+use crate::{BatchWriter, Result, Sink, schema::Unit};
 
 /// What goes before a quote inside quotes. Spark's option of that name takes the character itself.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,8 @@ pub(super) struct CsvWriter<'a> {
     sink: Sink<'a>,
     delimiter: u8,
     escape: Escape,
+    /// The unit that each column's numbers are written with, if it has one.
+    units: Vec<Option<Unit>>,
     /// The bytes that a field holds only inside quotes.
     is_special: [bool; 256],
     /// Holds the header until there are rows, so that a query that fails at once prints nothing.
@@ -45,6 +47,7 @@ struct Column<'a> {
     /// Spells the values that are not written directly.
     formatter: ArrayFormatter<'a>,
     nulls: Option<NullBuffer>,
+    unit: Option<Unit>,
 }
 
 impl Column<'_> {
@@ -60,14 +63,22 @@ enum Direct<'a> {
     Texts(&'a StringViewArray),
     Integers(&'a [i64]),
     Days(&'a [i32]),
+    /// Doubles with a unit, which never get an exponent.
+    Amounts(&'a [f64], Unit),
     /// The column is left to Arrow's formatter.
     No,
 }
 
 impl<'a> CsvWriter<'a> {
-    pub fn new(delimiter: u8, escape: Escape, header: Option<&Schema>, sink: Sink<'a>) -> Self {
+    pub fn new(
+        delimiter: u8,
+        escape: Escape,
+        schema: &Schema,
+        has_header: bool,
+        sink: Sink<'a>,
+    ) -> Self {
         // In a file with one column, any of these would pass for its separator.
-        let misleading: &[u8] = if header.is_some_and(|schema| schema.fields().len() == 1) {
+        let misleading: &[u8] = if has_header && schema.fields().len() == 1 {
             b",;\t|"
         } else {
             b""
@@ -81,10 +92,15 @@ impl<'a> CsvWriter<'a> {
             sink,
             delimiter,
             escape,
+            units: schema
+                .fields()
+                .iter()
+                .map(|field| Unit::of(field))
+                .collect(),
             is_special,
             buffer: Vec::new(),
         };
-        if let Some(schema) = header {
+        if has_header {
             for (position, field) in schema.fields().iter().enumerate() {
                 if position > 0 {
                     writer.buffer.push(delimiter);
@@ -96,8 +112,12 @@ impl<'a> CsvWriter<'a> {
         writer
     }
 
-    fn direct<'b>(&self, array: &'b ArrayRef) -> Direct<'b> {
+    fn direct<'b>(&self, array: &'b ArrayRef, unit: Option<Unit>) -> Direct<'b> {
         match array.data_type() {
+            DataType::Float64 if let Some(unit) = unit => {
+                Direct::Amounts(array.as_primitive::<Float64Type>().values(), unit)
+            }
+            _ if unit.is_some() => Direct::No,
             DataType::Utf8View => Direct::Texts(array.as_string_view()),
             // With such a delimiter, a number or a date may need quotes.
             _ if matches!(self.delimiter, b'-' | b'0'..=b'9') => Direct::No,
@@ -119,6 +139,9 @@ impl<'a> CsvWriter<'a> {
             Direct::Days(days) if let Some(text) = spell_day(days[row]) => {
                 self.buffer.extend_from_slice(&text)
             }
+            Direct::Amounts(numbers, unit) => {
+                self.write_text(unit.spell(&numbers[row].to_string()).as_bytes())
+            }
             _ => return false,
         }
         true
@@ -131,7 +154,9 @@ impl<'a> CsvWriter<'a> {
             || text
                 .iter()
                 .fold(false, |any, &byte| any | self.is_special[usize::from(byte)])
-            || text.starts_with("\u{feff}".as_bytes());
+            || text.starts_with("\u{feff}".as_bytes())
+            // These would read back as a null, or as a comment.
+            || matches!(text, b"\\N" | b"#" | [b'#', b' ' | b'#', ..]);
         if !needs_quotes {
             self.buffer.extend_from_slice(text);
             return;
@@ -182,9 +207,10 @@ impl BatchWriter for CsvWriter<'_> {
         let options = FormatOptions::new();
         let arrays = crate::builtin::json::nested_as_text(batch)?;
         let mut columns = Vec::with_capacity(arrays.len());
-        for array in &arrays {
+        for (array, &unit) in arrays.iter().zip(&self.units) {
             columns.push(Column {
-                direct: self.direct(array),
+                unit,
+                direct: self.direct(array, unit),
                 formatter: ArrayFormatter::try_new(array, &options)?,
                 nulls: array.logical_nulls(),
             });
@@ -205,6 +231,9 @@ impl BatchWriter for CsvWriter<'_> {
                     if !is_written {
                         text.clear();
                         column.formatter.value(row).write(&mut text)?;
+                        if let Some(unit) = column.unit {
+                            text = unit.spell(&text);
+                        }
                         self.write_text(text.as_bytes());
                     }
                 }

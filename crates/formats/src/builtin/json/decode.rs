@@ -16,13 +16,13 @@ use arrow_schema::{DataType, Field, FieldRef, Fields};
 use indexmap::IndexSet;
 
 use super::{
-    infer::KEY,
+    infer::{KEY, WRAPPED, unwrapping},
     members::{self, for_each_member},
     records::{Block, Record, Records, is_one_per_line},
 };
 use crate::{
     Batches, Error, ReadRequest, Result,
-    cells::{self, Cell, Cells, Column, Notation, numbers},
+    cells::{self, Column, Notation, Texts, numbers},
     lines::TextFile,
     schema::{convert, sql_name},
 };
@@ -33,6 +33,15 @@ pub(super) fn read(file: TextFile, request: &ReadRequest) -> Result<Batches> {
     let schema = request.schema.clone();
     let is_given = request.is_schema_given;
     let unwanted = unwanted_keys(request);
+    // A query that picks some columns knows what the file is like.
+    let picks_columns =
+        !schema.fields().is_empty() && (!unwanted.is_empty() || schema.fields().len() == 1);
+    if let Some(path) = request.full_schema.metadata().get(WRAPPED)
+        && !picks_columns
+        && !is_given
+    {
+        file.source().warn(unwrapping(path));
+    }
 
     let mut next_batch = move || {
         let Some(mut block) = records.next_block()? else {
@@ -196,14 +205,19 @@ impl Decoder<'_> {
     }
 
     /// Decodes `slots` into an array of the type of `field`.
-    fn column(&mut self, field: &Field, slots: &[Slot]) -> Result<ArrayRef> {
+    fn column<'s>(&mut self, field: &Field, slots: &[Slot<'s>]) -> Result<ArrayRef> {
         Ok(match field.data_type() {
             DataType::Null => {
                 // Any value at all is a misfit.
                 let nulls: Vec<Option<()>> = self.parse(field, slots, |_| None)?;
                 Arc::new(NullArray::new(nulls.len()))
             }
-            DataType::Utf8View => Arc::new(StringViewArray::from_iter(self.texts(slots)?)),
+            DataType::Utf8View => {
+                // pandas writes a missing string as `NaN`.
+                let unless_nan = |slot: &Slot<'s>| slot.filter(|value| value.text != "NaN");
+                let slots: Vec<Slot> = slots.iter().map(unless_nan).collect();
+                Arc::new(StringViewArray::from_iter(self.texts(&slots)?))
+            }
             DataType::List(item) => self.lists(field, item, slots)?,
             DataType::Struct(fields) => {
                 let objects = self.starting_with('{', field, slots)?;
@@ -250,7 +264,7 @@ impl Decoder<'_> {
             if let Some(Value { record, text }) = *list
                 && let Some(texts) = self.or_reject(record, members::items(text))?
             {
-                items.extend(texts.map(|text| slot(record, text)));
+                items.extend(texts.into_iter().map(|text| slot(record, text)));
             }
             offsets.push(items.len() as i32);
         }
@@ -423,26 +437,4 @@ fn slot(record: usize, text: &str) -> Slot<'_> {
 
 fn nulls_of(slots: &[Slot]) -> NullBuffer {
     slots.iter().map(Option::is_some).collect()
-}
-
-/// Numbers, and the contents of strings, to be read as a given type.
-struct Texts<'a>(Vec<Option<Cow<'a, str>>>);
-
-// SAFETY: each cell is empty, or a whole `str`.
-unsafe impl Cells for Texts<'_> {
-    fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    fn width(&self) -> usize {
-        1
-    }
-
-    fn cell(&self, row: usize, _: usize) -> Cell<'_> {
-        let text = self.0[row].as_deref();
-        Cell {
-            text: text.unwrap_or_default().as_bytes().into(),
-            is_quoted: text.is_some(),
-        }
-    }
 }

@@ -19,6 +19,9 @@ use crate::{
 /// In a field's metadata: the key in the file, where the column had to be named otherwise.
 pub(super) const KEY: &str = "json.key";
 
+/// In the schema's metadata: the path of an array of objects, if the file is one object around that.
+pub(super) const WRAPPED: &str = "json.wrapped";
+
 /// An object with more keys than this is a map from data to data, and is kept as JSON text.
 const MAX_NESTED_KEYS: usize = 1_000;
 
@@ -98,11 +101,48 @@ pub(super) fn describe(
         return describe(&whole, options, max_columns, max_nesting);
     }
 
-    let schema = Schema::new(fields(&columns, seen.is_everything, true));
+    let is_one_record = request.files.len() == 1 && seen.estimated_rows <= 1;
+    let wrapped = wrapped_array(&columns).filter(|_| is_one_record);
+    let metadata = wrapped
+        .iter()
+        .map(|path| (WRAPPED.to_owned(), path.clone()));
+    let fields = fields(&columns, seen.is_everything, true);
+    let schema = Schema::new_with_metadata(fields, HashMap::from_iter(metadata));
     let mut description = Description::new(Arc::new(schema));
+    if let Some(path) = wrapped {
+        description
+            .details
+            .push(("advice".to_owned(), unwrapping(&path)));
+    }
     description.rows = Some(seen.estimated_rows);
     description.may_lack_columns = !seen.is_everything;
     Ok(description)
+}
+
+/// The path of the first array of objects among `members`, or among those of an object in them.
+fn wrapped_array(members: &Members) -> Option<String> {
+    members.iter().find_map(|(key, shape)| {
+        let is_plain = key
+            .chars()
+            .all(|letter| letter.is_alphanumeric() || letter == '_');
+        let name = if is_plain {
+            key.clone()
+        } else {
+            format!("`{key}`")
+        };
+        match shape {
+            Shape::List(item) if matches!(**item, Shape::Object(_)) => Some(name),
+            Shape::Object(inner) => Some(format!("{name}.{}", wrapped_array(inner)?)),
+            _ => None,
+        }
+    })
+}
+
+/// How to get at the records of a file that wraps them in the array at `path`.
+pub(super) fn unwrapping(path: &str) -> String {
+    format!(
+        "it is one object, and so one row; SELECT inline({path}) gives a row for each item of {path}"
+    )
 }
 
 /// The shape of each key of some objects, in the order in which the keys came first.
@@ -217,7 +257,7 @@ impl Shape {
 
         let fits = match (&mut *self, first) {
             (_, b'n') | (Self::Text, _) | (Self::Boolean, b't' | b'f') => true,
-            (Self::Number(fit), b'-' | b'0'..=b'9') => fit.add(value.as_bytes()),
+            (Self::Number(fit), b'-' | b'0'..=b'9' | b'N' | b'I') => fit.add(value.as_bytes()),
             (Self::List(item), b'[') => {
                 for value in items(value)? {
                     item.add(value, max_nesting - 1)?;

@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::HashMap};
 
 use serde_json::{error::Category, value::RawValue};
 
-use super::walk::Walk;
+use super::{relaxed, walk::Walk};
 use crate::{Error, Result, cells::lanes::widest};
 
 /// Calls `each` with the key and the value's text of every member of an object.
@@ -28,9 +28,21 @@ pub(super) fn validate(object: &str) -> Result<()> {
 }
 
 /// The text of each item of an array.
-pub(super) fn items(array: &str) -> Result<impl Iterator<Item = &str>> {
-    let items: Vec<&RawValue> = serde_json::from_str(array).map_err(malformed)?;
-    Ok(items.into_iter().map(RawValue::get))
+pub(super) fn items(array: &str) -> Result<Vec<&str>> {
+    let error = match serde_json::from_str::<Vec<&RawValue>>(array) {
+        Ok(items) => return Ok(items.into_iter().map(RawValue::get).collect()),
+        Err(error) => error,
+    };
+    let masked = relaxed::masked(array.as_bytes()).ok_or_else(|| malformed(error))?;
+    let items: Vec<&RawValue> = serde_json::from_slice(&masked).map_err(malformed)?;
+    let unmasked = |item: &RawValue| same_place(item.get(), &masked, array);
+    Ok(items.into_iter().map(unmasked).collect())
+}
+
+/// The part of `original` that lies where `part` does in its `masked` copy.
+pub(super) fn same_place<'a>(part: &str, masked: &[u8], original: &'a str) -> &'a str {
+    let start = part.as_ptr().addr() - masked.as_ptr().addr();
+    &original[start..start + part.len()]
 }
 
 /// A string's content, or any other value's JSON.
@@ -44,7 +56,9 @@ pub(super) fn text(value: &str) -> Result<Cow<'_, str>> {
     if !content.contains('\\') {
         return Ok(content.into());
     }
-    let unescaped: String = serde_json::from_str(value).map_err(malformed)?;
+    let unescaped: String = serde_json::from_str(value)
+        .or_else(|_| serde_json::from_str(&relaxed::without_lone_surrogates(value)))
+        .map_err(malformed)?;
     Ok(unescaped.into())
 }
 

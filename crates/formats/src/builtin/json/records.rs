@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::members;
+use super::{members, relaxed};
 use crate::{
     Cuts, Error, Result,
     lines::{self, Lines, TextFile, Window},
@@ -105,8 +105,8 @@ fn detect_one_per_line(file: &TextFile) -> Result<bool> {
                 )
             }
             FirstValue::Complete => {
-                let has_more = serde_json::from_slice::<IgnoredAny>(line).is_err();
-                has_more && line.starts_with(b"{")
+                let has_more = |length: usize| !line[length..].trim_ascii().is_empty();
+                line.starts_with(b"{") && relaxed::extent(line).is_some_and(has_more)
             }
             FirstValue::Missing | FirstValue::Invalid => false,
         };
@@ -160,10 +160,26 @@ impl FirstValue {
         match values.next() {
             None => Self::Missing,
             Some(Ok(_)) => Self::Complete,
-            Some(Err(error)) if error.is_eof() => Self::Truncated,
-            Some(Err(_)) => Self::Invalid,
+            Some(Err(error)) if is_at_end(&error, text) => Self::Truncated,
+            Some(Err(_)) => relaxed::masked(text).map_or(Self::Invalid, |masked| Self::of(&masked)),
         }
     }
+}
+
+/// The position in `text` of the line that `error` names.
+fn start_of_line(error: &serde_json::Error, text: &[u8]) -> usize {
+    let lines = text.split(|&byte| byte == b'\n');
+    lines
+        .take(error.line() - 1)
+        .map(|line| line.len() + 1)
+        .sum()
+}
+
+/// Whether `error` may only say that `text` ends too early. It may end inside a number, after its
+/// sign, its point or its `e`.
+fn is_at_end(error: &serde_json::Error, text: &[u8]) -> bool {
+    let ends_in_number = text.last().is_some_and(|byte| b"-+.eE".contains(byte));
+    error.is_eof() || (ends_in_number && start_of_line(error, text) + error.column() >= text.len())
 }
 
 /// Reads objects that are laid out freely, with commas between them if they are in an array.
@@ -220,17 +236,17 @@ impl Spread {
             return Ok(Some(values.byte_offset()));
         };
 
-        let start_of_line: usize = rest
-            .split(|&byte| byte == b'\n')
-            .take(error.line() - 1)
-            .map(|line| line.len() + 1)
-            .sum();
-        // The window may end inside a number or a word.
-        let is_at_end = error.is_eof() || start_of_line + error.column() >= rest.len();
-        if is_at_end && !self.window.is_last() {
+        if let Some(length) = relaxed::length_of_value(rest) {
+            return Ok(Some(length));
+        }
+        if matches!(FirstValue::of(rest), FirstValue::Truncated) && !self.window.is_last() {
             return Ok(None);
         }
-        let position = if error.is_eof() { 0 } else { start_of_line };
+        let position = if error.is_eof() {
+            0
+        } else {
+            start_of_line(&error, rest)
+        };
         Err(self.error_at(&members::cause(&error), self.scanned + position))
     }
 

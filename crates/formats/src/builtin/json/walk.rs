@@ -3,7 +3,7 @@
 
 use serde::de::IgnoredAny;
 
-use super::members::text;
+use super::{members::text, relaxed};
 use crate::{
     Result,
     cells::lanes::{Lanes, Scanner},
@@ -200,8 +200,10 @@ impl<'a, L: Lanes> Cursor<'a, L> {
 /// The length of the JSON value at the start of `text`.
 fn length_of_value(text: &str) -> Option<usize> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    values.next()?.ok()?;
-    Some(values.byte_offset())
+    match values.next()? {
+        Ok(_) => Some(values.byte_offset()),
+        Err(_) => relaxed::length_of_value(text.as_bytes()),
+    }
 }
 
 #[cfg(test)]

@@ -144,7 +144,8 @@ fn footer_metadata(schema: &Schema, storable: &Schema, stored: &Schema) -> Resul
         metadata.push(KeyValue::new(WRITTEN_TYPES.into(), types.clone()));
     }
 
-    // Only these two schemas tell an interval from a number. Other files need neither.
+    // Only these two schemas tell an interval from a number, and only Arrow's keeps a column's unit.
+    // Other files need neither.
     let has_intervals = storable
         .flattened_fields()
         .iter()
@@ -152,6 +153,12 @@ fn footer_metadata(schema: &Schema, storable: &Schema, stored: &Schema) -> Resul
     if has_intervals {
         let spark_schema = intervals::spark_schema(storable)?;
         metadata.push(KeyValue::new(intervals::SPARK_SCHEMA.into(), spark_schema));
+    }
+    let has_units = schema
+        .fields()
+        .iter()
+        .any(|field| crate::schema::Unit::of(field).is_some());
+    if has_intervals || has_units {
         let arrow_schema = encode_arrow_schema(&with_leaves(stored, &plain_layout));
         metadata.push(KeyValue::new(ARROW_SCHEMA_META_KEY.into(), arrow_schema));
     }

@@ -92,13 +92,15 @@ impl Analyzed {
 
     /// The rows for one action, in a logical plan that gives exactly the shown columns.
     pub fn for_action(&self) -> Result<Relation> {
-        if !self.analyzer.has_read_clock() {
-            return self.analyzer.clone().finish(self.rows.clone());
+        let mut analyzer = self.analyzer.clone();
+        let mut rows = self.rows.clone();
+        if analyzer.has_read_clock() {
+            // `current_timestamp` is the time of the action, and not that of the step.
+            analyzer = Analyzer::new(&self.analyzer.environment, self.analyzer.inputs.clone());
+            rows = analyzer.analyze(&self.unresolved.plan, &self.unresolved.side_table)?;
         }
-        // `current_timestamp` is the time of the action, and not that of the step.
-        let mut analyzer = Analyzer::new(&self.analyzer.environment, self.analyzer.inputs.clone());
-        let rows = analyzer.analyze(&self.unresolved.plan, &self.unresolved.side_table)?;
-        analyzer.finish(rows)
+        let rows = analyzer.finish(rows)?;
+        Ok(analyzer.with_units(rows))
     }
 }
 

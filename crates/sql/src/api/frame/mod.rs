@@ -175,7 +175,8 @@ impl DataFrame {
     /// The columns as Arrow's schema. Unlike [`schema`](Self::schema), it leaves inferred types
     /// free to change.
     pub(crate) fn arrow_schema(&self) -> Result<SchemaRef> {
-        Ok(self.analyzed()?.rows.schema())
+        let Analyzed { rows, analyzer, .. } = self.analyzed()?;
+        Ok(analyzer.with_units(rows.clone()).schema())
     }
 
     pub(crate) fn inputs(&self) -> Result<&Inputs> {
@@ -214,6 +215,13 @@ impl DataFrame {
                 corrected.ok()?.origin_of(name)
             }
         }
+    }
+
+    /// The limit of a plan that takes the rows of one input one by one, and ends with that limit. Once
+    /// it has so many rows, the rest of the input cannot change them.
+    #[doc(hidden)]
+    pub fn streaming_limit(&self) -> Result<Option<usize>> {
+        Ok(self.analyzed()?.rows.streaming_limit())
     }
 
     /// The optimised plan of the DataFrame, for one action.

@@ -54,6 +54,12 @@ impl Statement {
         )
     }
 
+    /// Whether the statement is a query, so that running it only plans its rows.
+    #[doc(hidden)]
+    pub fn is_query(&self) -> bool {
+        matches!(self.command, Command::Query(_))
+    }
+
     /// Whether the statement is `EXPLAIN`, whose one row is the plan.
     #[doc(hidden)]
     pub fn is_explain(&self) -> bool {
