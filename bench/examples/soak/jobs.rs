@@ -43,6 +43,19 @@ pub fn run_one(cx: &Context, folder: &Path, random: &mut fastrand::Rng) -> Outco
         .map_err(|error| format!("kind {kind}, {rows} rows, {} keys: {error}", job.keys).into())
 }
 
+/// Runs a job of 16 rows, and checks its answer. The kinds take turns, but for the last two, which wait
+/// for a disk or a clock.
+pub fn run_tiny(cx: &Context, folder: &Path, number: usize) -> Outcome {
+    let job = Job {
+        cx,
+        folder,
+        rows: 16,
+        keys: 4,
+        partitions: 3,
+    };
+    KINDS[number % (KINDS.len() - 2)](&job)
+}
+
 fn key(id: i64, keys: i64) -> i64 {
     id * 7919 % keys
 }

@@ -65,10 +65,53 @@ fn main() -> Outcome {
         progress.send(())?;
     }
     Usage::check(&history)?;
+    check_tiny_jobs(&cx, output.path(), wait_for_all(&executors)[0], &progress)?;
     println!(
         "{jobs} jobs were right or cancelled, {} executors were killed, and nothing grew",
         history.len()
     );
+    Ok(())
+}
+
+/// Fails if very many tiny jobs leave anything behind. The rounds run too few jobs, and what the processes
+/// hold between them varies too much, to show a leak of a few bytes a job.
+fn check_tiny_jobs(
+    cx: &Context,
+    folder: &Path,
+    executor: u32,
+    progress: &mpsc::Sender<()>,
+) -> Outcome {
+    const STRETCHES: usize = 20;
+    const JOBS_IN_STRETCH: usize = 1_000;
+    const MAX_BYTES_A_JOB: f64 = 4.0;
+
+    let mut driver_bytes = Vec::new();
+    let mut executor_bytes = Vec::new();
+    for _ in 0..STRETCHES {
+        for number in 0..JOBS_IN_STRETCH {
+            jobs::run_tiny(cx, folder, number)?;
+        }
+        thread::sleep(Duration::from_secs(1));
+        driver_bytes.push(heap::here());
+        executor_bytes.push(heap::of_executor(cx, executor)?);
+        progress.send(())?;
+    }
+
+    // The first fifth warms up. A leak raises the minimum from the second fifth to the last.
+    let fifth = STRETCHES / 5;
+    for (process, bytes) in [("driver", driver_bytes), ("executor", executor_bytes)] {
+        let least = |start: usize| {
+            bytes[start..][..fifth]
+                .iter()
+                .min()
+                .map_or(0.0, |&n| n as f64)
+        };
+        let growth = (least(4 * fifth) - least(fifth)) / (3 * fifth * JOBS_IN_STRETCH) as f64;
+        println!("the {process} grew by {growth:.1} bytes for each tiny job: {bytes:?}");
+        if growth > MAX_BYTES_A_JOB {
+            return Err(format!("the {process} leaks").into());
+        }
+    }
     Ok(())
 }
 

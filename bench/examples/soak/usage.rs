@@ -45,22 +45,23 @@ impl Usage {
         ]))
     }
 
-    /// Fails if a figure has grown. The first quarter of the history warms up. A leak raises a
-    /// figure's minimum, so the minimums of the second and the last quarter are compared.
+    /// Fails if a figure has grown. The first quarter of the history warms up. A leak raises even a
+    /// figure's low values, so the lower quartiles of the second and the last quarter are compared.
+    /// The minimum would hang on one moment at which the allocator has given back all that it can.
     pub fn check(history: &[Self]) -> Outcome {
         let quarter = history.len() / 4;
         if quarter == 0 {
             return Err("too few rounds to tell whether anything grows".into());
         }
         for (figure, (name, slack)) in Self::NAMES.into_iter().zip(Self::SLACK).enumerate() {
-            let min_of_quarter = |start: usize| {
-                history[start..][..quarter]
-                    .iter()
-                    .map(|usage| usage.0[figure])
-                    .fold(u64::MAX, u64::min)
+            let lower_quartile = |start: usize| {
+                let rounds = history[start..][..quarter].iter();
+                let mut values: Vec<u64> = rounds.map(|usage| usage.0[figure]).collect();
+                values.sort_unstable();
+                values[quarter / 4]
             };
-            let early = min_of_quarter(quarter);
-            let late = min_of_quarter(history.len() - quarter);
+            let early = lower_quartile(quarter);
+            let late = lower_quartile(history.len() - quarter);
             println!("{name}: {early}, then {late}");
             if late > early + slack {
                 return Err(format!("{name} grew").into());
