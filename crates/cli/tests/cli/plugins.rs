@@ -74,6 +74,16 @@ fn the_header_of_today_builds_a_plugin() {
 }
 
 #[test]
+fn a_plugin_of_version_1_keeps_a_name_that_is_now_built_in() {
+    let shell = Shell::new();
+    for name in ["orc", "xlsx", "xml"] {
+        build_squares(&shell, "a.so", &format!("-DNAME='\"{name}\"'"));
+        let rows = shell.output("fatwood run squares:// --plugin a.so");
+        assert_eq!(rows, "n\n1\n4\n9\n");
+    }
+}
+
+#[test]
 fn what_is_no_fitting_plugin_is_refused() {
     let shell = Shell::new();
     for (library, flags) in [

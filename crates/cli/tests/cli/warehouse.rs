@@ -283,7 +283,7 @@ fn a_warehouse_of_version_1_is_read_and_written() {
     );
     assert!(
         lines("DESCRIBE EXTENDED every")
-            .ends_with("\"city, year\"\n# statistics,\"2 rows, 15651 bytes\"\n")
+            .ends_with("\"city, year\"\n\"# statistics\",\"2 rows, 15651 bytes\"\n")
     );
     assert_eq!(
         lines("SELECT * FROM trees"),

@@ -118,6 +118,8 @@ pub(crate) fn double(text: &[u8]) -> Option<f64> {
         fraction.is_empty() && rest.is_empty() && value.abs() >= (1_u64 << 53) as f64;
     let survives = count == 0
         || (value.is_normal() && count <= ALWAYS_EXACT_DIGITS)
+        // No decimal has an exponent, and Java may print a double with a last digit that is not the nearest.
+        || (value.is_normal() && count <= 17 && !rest.is_empty())
         || prints_as(lexical_core::write(
             value,
             &mut [0; lexical_core::BUFFER_SIZE],

@@ -261,6 +261,10 @@ fn what_stands_around_a_table_is_no_part_of_it() {
     }
     assert_eq!(table("a.csv", "# x,y\n1,2\n"), "# x BIGINT,y BIGINT|1,2");
     assert_eq!(
+        table("a.csv", "Statement\na,b,c,d\n\"\"\n"),
+        "a STRING,b STRING,c STRING,d STRING"
+    );
+    assert_eq!(
         table("a.csv", "tag,n\n#oak,1\n#2,2\n"),
         "tag STRING,n BIGINT|#oak,1|#2,2"
     );
@@ -300,6 +304,7 @@ fn what_stands_around_a_table_is_no_part_of_it() {
             "line 4",
             "totals_row=skip",
         ),
+        ("wood,kg,day\n", "Total,3,,\n", "line 4", "totals_row=skip"),
         (
             "wood,kg,day\n",
             "Total Stock,3,\n",

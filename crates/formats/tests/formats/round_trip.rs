@@ -171,3 +171,31 @@ fn text_formats_with_their_schema_and_without() {
         assert_holds(&folder.open("").unwrap(), &batch);
     }
 }
+
+#[test]
+fn the_batches_of_a_wide_table_have_few_rows() {
+    // Together the cells take 32 MB, and so would a batch of the usual number of rows.
+    let cells: ArrayRef = Arc::new(Int64Array::from_value(1 << 40, 2000));
+    let columns = (0..2000).map(|n| (format!("c{n}"), cells.clone()));
+    let table = RecordBatch::try_from_iter(columns).unwrap();
+    let mut parquet = Vec::new();
+    let mut writer = Registry::default()
+        .output("parquet")
+        .unwrap()
+        .writer(table.schema(), &Options::default(), &mut parquet)
+        .unwrap();
+    writer.write(&table).unwrap();
+    writer.finish().unwrap();
+
+    let folder = Folder::with(&[("a.parquet", parquet)]);
+    let input = folder.open("a.parquet").unwrap();
+    let mut rows = 0;
+    for split in &input.splits(u64::MAX).unwrap() {
+        for batch in input.read(split, &Scan::default()) {
+            let batch = batch.unwrap();
+            assert!(batch.get_array_memory_size() < 20 << 20);
+            rows += batch.num_rows();
+        }
+    }
+    assert_eq!(rows, 2000);
+}

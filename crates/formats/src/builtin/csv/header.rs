@@ -107,7 +107,13 @@ fn judge_text(first: &Row, body: &[Row]) -> Verdict {
         let form = form_of(cell);
         let digits = cell.iter().filter(|byte| byte.is_ascii_digit()).count();
         let is_code = digits >= 3 && Row::are_all(body, column, |value| form_of(value) == form);
-        has_usual_form |= is_code || (is_address(cell) && Row::are_all(body, column, is_address));
+        let is_like = |value: &[u8]| value.len() == cell.len() && value.get(..4) == cell.get(..4);
+        let is_in_series = cell.len() > 4 && body.len() > 1 && Row::are_all(body, column, is_like);
+        let is_among_addresses = is_address(cell) && Row::are_all(body, column, is_address);
+        if is_among_addresses && body.len() >= 3 {
+            return Verdict::Data;
+        }
+        has_usual_form |= is_code || is_in_series || is_among_addresses;
         repeated += usize::from(Row::values(body, column).any(|value| value == cell));
     }
     let is_mostly_repeated =

@@ -269,10 +269,13 @@ impl Top<'_> {
     /// Whether `first` is a header. `by_position` is a schema of the user's that has none of its names.
     fn is_header(&self, first: &Row, body: &[Row], by_position: Option<&Schema>) -> Result<bool> {
         if self.options.table.skip_lines.is_none() && titles::is_lone_title(first, body) {
-            let fullest = body.iter().min_by_key(|row| Reverse(row.filled()));
+            let names = body
+                .iter()
+                .take_while(|row| row.filled() < 2 || !row.has_typed());
+            let fullest = names.min_by_key(|row| Reverse(row.filled()));
             let why = format!(
                 "this row may be a title or the header; set the option skip_lines={} or header=true",
-                self.lines_above(fullest.unwrap_or(first))
+                self.lines_above(fullest.unwrap_or(&body[0]))
             );
             return Err(self.ask(first, Error::refused(why)));
         }

@@ -159,7 +159,8 @@ impl Records {
             file.check_size(end - 1 - start, record_offset)?;
 
             let line = &bytes[start..end - 1];
-            let is_blank = row.clone().all(|field| tokens.is_blank(bytes, field));
+            let is_blank = row.clone().all(|field| tokens.is_blank(bytes, field))
+                || (line == b"\"\"" && layout.names.len() > 1);
             let is_comment = line.starts_with(b"#") && layout.is_comment(line, row.len());
             if is_blank || is_comment || layout.is_header_again(line) {
                 continue;
@@ -202,9 +203,16 @@ impl Records {
         let width = layout.names.len();
         let count = fields.len();
         let ends_in_delimiter = || {
-            layout.has_trailing_delimiter
-                && count == width + 1
+            // A bank may end only its row of totals so.
+            let cell = |field| layout.dialect.cell(tokens.raw(bytes, field)).text;
+            let is_totals = || {
+                layout
+                    .habits
+                    .is_totals(&Vec::from_iter(fields.clone().map(cell)))
+            };
+            count == width + 1
                 && tokens.is_blank(bytes, fields.end - 1)
+                && (layout.has_trailing_delimiter || is_totals())
         };
         if count != width && !ends_in_delimiter() && !self.may_pad(count, &span) {
             return Some(Fault {
@@ -265,34 +273,41 @@ impl Records {
         let Self { layout, file, .. } = self;
         let width = layout.names.len();
         let delimiter = layout.dialect.delimiter;
-        let mut error = Error::malformed(format!(
+        let why = format!(
             "expected {width} fields separated by {:?}, and found {count}",
             char::from(delimiter)
-        ));
-        if file.skips(&error) {
-            return error;
+        );
+        if file.skips(&Error::malformed(&why)) {
+            return Error::malformed(why);
         }
 
         let start = self.window.as_ref().map_or(0, Window::offset) + position as u64;
-        if let Ok(Some(lines)) = foot::remarks(file, delimiter, start, layout.data_end) {
-            error = Error::malformed(format!(
-                "{error}; if this and the rest are remarks, set the option skip_last_lines={}",
+        // The `\n` of a `\r\n` may lie between the header and the first record.
+        let is_first = layout.has_header && start <= layout.data_start + 1;
+        let advice = match foot::remarks(file, delimiter, start, layout.data_end) {
+            Ok(Some(lines)) => format!(
+                "if this and the rest are remarks, set the option skip_last_lines={}",
                 lines + layout.skipped_last_lines
-            ));
-        } else if count < width {
-            error = Error::malformed(format!(
-                "{error}; if the missing ones are null, set the option short_rows=pad"
-            ));
-        } else if count == width + 1 && start <= layout.data_start + 1 {
-            error = Error::malformed(format!(
-                "{error}; if the header has no name for the first, set the option row_names=true"
-            ));
-        } else if !layout.has_header {
-            error = Error::malformed(format!(
-                "{error}; set the option skip_lines if a title comes first, or else short_rows=pad"
-            ));
-        }
-        error
+            ),
+            _ if count < width => {
+                "if the missing ones are null, set the option short_rows=pad".into()
+            }
+            _ if is_first && count == width + 1 && width > 1 => {
+                "if the header has no name for the first, set the option row_names=true".into()
+            }
+            _ if is_first => {
+                let line = file.locate(Error::malformed(&why), start).line();
+                format!(
+                    "if the table starts here, set the option skip_lines={}",
+                    line.unwrap_or(1) - 1
+                )
+            }
+            _ if !layout.has_header => {
+                "if rows differ in length, set the option short_rows=pad".into()
+            }
+            _ => return Error::malformed(why),
+        };
+        Error::malformed(format!("{why}; {advice}"))
     }
 
     /// The fields that one record of the current block has in the file.

@@ -33,7 +33,7 @@ fn leading_comments(rows: &[Row]) -> usize {
         return 0;
     }
 
-    let fits = last.cells.len() == width || last.cells.len() == next.cells.len();
+    let fits = [width, next.cells.len(), next.used_width()].contains(&last.cells.len());
     let is_above_header = !next.has_typed() && header::names_typed_column(next, body);
     let is_prose =
         last.may_be_comment && last.has_space_after_delimiter && !next.has_space_after_delimiter;
@@ -63,15 +63,17 @@ fn above_full_row(rows: &[Row]) -> Option<usize> {
     let row = &table[0];
     let widest = titles.iter().map(Row::used_width).max()?;
     let is_set_apart = widest <= 1 || row.follows_blank || (widest == 2 && full > 3);
-    let heads_the_rest = table.get(1).map_or(row.follows_blank, |next| {
-        next.cells.len() >= row.used_width()
-    });
-    let is_table = heads_the_rest && width >= row.used_width();
+    let heads_the_rest = match table.get(1).filter(|next| next.filled() > 0) {
+        Some(next) => next.cells.len() >= row.used_width() && width >= row.used_width(),
+        // An export may have no records.
+        None => row.follows_blank || (titles[0].cells.len() == 1 && row.filled() > 3),
+    };
     // Many rows under a header are a table of their own.
     let is_beneath_table = position > MAX_SUMMARY_ROWS
         && titles[0].filled() > 1
         && header::names_typed_column(&titles[0], &titles[1..]);
-    (is_set_apart && is_table && !is_beneath_table && may_be_header(table)).then_some(position)
+    (is_set_apart && heads_the_rest && !is_beneath_table && may_be_header(table))
+        .then_some(position)
 }
 
 /// The rows at the top that have one cell each, if a wider header follows them.

@@ -15,7 +15,9 @@ use super::{
 };
 use crate::{Result, Source};
 
-const BATCH_ROWS: u64 = 8192;
+const BATCH_ROWS: usize = 8192;
+/// The batches of a wide table have fewer rows, so as to hold no more cells than this.
+const BATCH_CELLS: usize = 1 << 20;
 /// The kinds of stream from this one on are indexes.
 const FIRST_INDEX_KIND: i32 = 6;
 
@@ -44,7 +46,8 @@ impl StripeReader {
     }
 
     pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let rows = self.rows_left.min(BATCH_ROWS) as usize;
+        let most_rows = (BATCH_CELLS / self.columns.len().max(1)).clamp(1, BATCH_ROWS);
+        let rows = self.rows_left.min(most_rows as u64) as usize;
         if rows == 0 {
             return Ok(None);
         }
