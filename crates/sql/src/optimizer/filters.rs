@@ -6,8 +6,15 @@
 //!
 //! A filter also stays above a step that draws random values, since those depend on each row's
 //! place. A constant filter stays above an aggregate without keys.
+//!
+//! DataFusion moves a filter to one side of a join without regard to the outer columns that its
+//! subqueries use. So a filter that has a correlated subquery, or would get a copy of one, stays until
+//! that has become a join.
 
-use datafusion_common::{Result, tree_node::Transformed};
+use datafusion_common::{
+    Result,
+    tree_node::{Transformed, TreeNode},
+};
 use datafusion_expr::{Expr, Filter, LogicalPlan, utils::split_conjunction};
 use datafusion_optimizer::OptimizerConfig;
 use fatwood_functions::library::has_draw;
@@ -25,7 +32,10 @@ pub(super) fn unless_filter_must_stay(
 ) -> Result<Transformed<LogicalPlan>> {
     match &plan {
         LogicalPlan::Filter(filter)
-            if would_swell(filter) || is_above_draws(filter) || is_above_total(filter) =>
+            if would_swell(filter)
+                || is_above_draws(filter)
+                || is_above_total(filter)
+                || is_correlated(filter) =>
         {
             Ok(Transformed::no(plan))
         }
@@ -39,6 +49,22 @@ fn is_above_draws(filter: &Filter) -> bool {
         LogicalPlan::Projection(below) => below.expr.iter().any(has_draw),
         _ => false,
     }
+}
+
+/// Whether `filter`, or a projection that it would pass next, has a correlated scalar subquery.
+fn is_correlated(filter: &Filter) -> bool {
+    let has_one = |expr: &Expr| {
+        let is_one = |part: &Expr| {
+            Ok(matches!(part, Expr::ScalarSubquery(inner) if !inner.outer_ref_columns.is_empty()))
+        };
+        expr.exists(is_one).unwrap_or(true)
+    };
+    has_one(&filter.predicate)
+        || match &*filter.input {
+            LogicalPlan::Filter(below) => is_correlated(below),
+            LogicalPlan::Projection(below) => below.expr.iter().any(has_one),
+            _ => false,
+        }
 }
 
 /// Whether `filter` has a constant condition above an aggregate that may have no keys. Such an
