@@ -7,7 +7,7 @@ import data
 from places import DATA
 from sql_workloads import SqlWorkload
 
-QUERY = """SELECT count(*), sum(l_orderkey), sum(l_quantity), max(l_extendedprice), max(l_shipdate),
+QUERY = """SELECT count(*) AS n, sum(l_orderkey), sum(l_quantity), max(l_extendedprice), max(l_shipdate),
                   max(l_shipmode), max(l_comment) FROM items"""
 COLUMNS = ["l_orderkey", "l_quantity", "l_extendedprice", "l_shipdate", "l_shipmode", "l_comment"]
 
@@ -37,7 +37,10 @@ def _write_orc(source: Path, path: Path) -> None:
     import pyarrow.orc
     import pyarrow.parquet
 
-    pyarrow.orc.write_table(pyarrow.parquet.read_table(source, columns=COLUMNS), path, compression="zstd")
+    table = pyarrow.parquet.read_table(source, columns=COLUMNS)
+    # The writer of ORC takes no string views.
+    fields = [field.with_type(pyarrow.string()) if field.type == "string_view" else field for field in table.schema]
+    pyarrow.orc.write_table(table.cast(pyarrow.schema(fields)), path, compression="zstd")
 
 
 WORKLOADS = {
