@@ -54,6 +54,7 @@ def main() -> None:
             "spark.sql.codegen.wholeStage": "false",
             "spark.sql.session.timeZone": "UTC",
             "spark.sql.shuffle.partitions": 1,
+            "spark.sql.timeType.enabled": "true",
             "spark.sql.warehouse.dir": warehouse,
             "spark.ui.enabled": "false",
         }

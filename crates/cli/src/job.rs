@@ -1,7 +1,11 @@
 //! What `sql`, `run` and the shell share: a session that is set up and watched, and the delivery of
 //! its rows.
 
-use std::{io::Write, time::Instant};
+use std::{
+    env,
+    io::{BufWriter, Write},
+    time::Instant,
+};
 
 use fatwood_sql::{DataFrame, Session, Statement};
 
@@ -52,7 +56,7 @@ impl Job {
 
         let _watch = interrupt::watch(&context);
         let session = self.input.session(context, &self.table, &self.param)?;
-        for (key, value) in self.settings() {
+        for (key, value) in self.settings()? {
             session
                 .set(&key, value)
                 .map_err(|error| Failure::Usage(error.to_string()))?;
@@ -66,16 +70,22 @@ impl Job {
         })
     }
 
-    /// The key and the value of each `--set`, and then of each flag that stands for a setting.
-    fn settings(&self) -> Vec<(String, String)> {
-        let mut settings = self.set.clone();
+    /// The key and the value of each setting that the flags change. A later one wins.
+    fn settings(&self) -> Result<Vec<(String, String)>> {
+        let mut settings = Vec::new();
+        if self.spark {
+            settings.push(("double_quotes".to_owned(), "text".to_owned()));
+            settings.push(("unaliased_columns".to_owned(), "spark".to_owned()));
+            settings.push(("time_zone".to_owned(), zone_of_machine()?));
+        }
+        settings.extend(self.set.clone());
         if let Some(count) = self.partitions {
             settings.push(("partitions".to_owned(), count.to_string()));
         }
         if let Some(warehouse) = &self.warehouse {
             settings.push(("warehouse".to_owned(), warehouse.clone()));
         }
-        settings
+        Ok(settings)
     }
 
     /// Writes `rows` to the output, or to standard output. With `--explain`, it prints their plan.
@@ -86,6 +96,10 @@ impl Job {
         } else if let Some(path) = &self.output.path {
             let format = self.display.format.as_deref();
             self.output.writer(rows, format).save_exactly(path)?;
+        } else if let Some(file) = &self.redirection {
+            let format = self.display.format.as_deref();
+            let mut sink = BufWriter::new(&**file);
+            self.output.writer(rows, format).stream_to(&mut sink)?;
         } else {
             let format = Some(self.display.stdout_format()?);
             self.output.writer(rows, format).stream_to(&mut stdout)?;
@@ -101,10 +115,22 @@ impl Job {
             let plan = rows.collect()?[0].get::<String>(0)?;
             stdout.write_all(printable_lines(&plan).as_bytes())?;
             stdout.flush()?;
-        } else if statement.has_rows() {
+        } else if statement.has_rows() && (statement.is_query() || !rows.columns()?.is_empty()) {
             self.deliver(rows)?;
         }
         Ok(())
+    }
+}
+
+/// The name of the machine's time zone. As for a JVM, `TZ` comes first.
+fn zone_of_machine() -> Result<String> {
+    match env::var("TZ") {
+        Ok(name) if !name.is_empty() => Ok(name.trim_start_matches(':').to_owned()),
+        _ => iana_time_zone::get_timezone().map_err(|cause| {
+            Failure::Usage(format!(
+                "cannot tell the machine's time zone ({cause}); set TZ"
+            ))
+        }),
     }
 }
 

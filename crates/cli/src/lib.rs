@@ -22,6 +22,7 @@ mod notices;
 mod progress;
 mod report;
 mod run;
+mod script;
 mod shell;
 mod sql;
 mod stats;

@@ -8,13 +8,14 @@ use std::{
     time::Instant,
 };
 
-use fatwood_sql::{Error, Statement};
+use fatwood_sql::Statement;
 
 use crate::{
     arguments::{Job, Sql},
     failure::{Failure, Result},
     first_rows::with_enough_input,
     job::Started,
+    script::Script,
     shell, stdout,
 };
 
@@ -46,13 +47,18 @@ pub fn run(arguments: Sql) -> Result {
     let start = Instant::now();
     let started = job.start()?;
     started.define(&define)?;
+    let script = Script {
+        text: &text,
+        file,
+        has_spark_habits: job.spark,
+    };
     let statements = started
         .session
         .script(&text)
-        .map_err(|error| failure_in(file, error))?;
+        .map_err(|error| script.unparsed(&error))?;
     check_flags(&job, &statements)?;
 
-    let outcome = run_statements(&started, &job, &statements, file);
+    let outcome = run_statements(&started, &job, &statements, script);
     started.print_summary(start);
     outcome
 }
@@ -81,11 +87,11 @@ fn run_statements(
     started: &Started,
     job: &Job,
     statements: &[Statement],
-    file: Option<&Path>,
+    script: Script,
 ) -> Result {
-    for statement in statements {
-        started.with_progress(|| {
-            let run = || statement.run().map_err(|error| failure_in(file, error));
+    for (index, statement) in statements.iter().enumerate() {
+        let outcome = started.with_progress(|| {
+            let run = || statement.run().map_err(|error| script.failure(error));
             // A later statement could want more of a pipe.
             let rows = if statements.len() == 1 && statement.is_query() {
                 with_enough_input(&started.session, run)?
@@ -100,17 +106,8 @@ fn run_statements(
             } else {
                 delivered
             }
-        })?;
+        });
+        outcome.map_err(|failure| script.traced(failure, statements, index))?;
     }
     Ok(())
-}
-
-/// Puts the name of the script's file, if it has one, before an error in its text.
-fn failure_in(file: Option<&Path>, error: Error) -> Failure {
-    match (file, &error) {
-        (Some(file), Error::Syntax(_) | Error::Plan(_)) => {
-            Failure::Job(format!("{}: {error}", file.display()))
-        }
-        _ => error.into(),
-    }
 }

@@ -24,6 +24,7 @@ mod api;
 mod catalog;
 mod column;
 mod environment;
+mod home;
 mod logical;
 mod optimizer;
 mod parser;
@@ -37,6 +38,8 @@ pub use api::{Batches, DataFrame, Dataset, Grouped, Keyed, Reader, Session, Stat
 pub use column::{Case, Column, IntoColumn, Window, functions};
 pub use fatwood_core::{Error, Result, formats};
 pub use fatwood_functions::Aggregator;
+#[doc(hidden)]
+pub use home::at_home;
 pub use plan::{Join, Missing};
 pub use types::{ColumnIndex, DataType, Field, Interval, IntervalField, Row, Schema};
 pub use write::SaveMode;

@@ -5,7 +5,7 @@
 
 pub mod verbs;
 
-use std::{num::NonZero, path::PathBuf, time::Duration};
+use std::{fs::File, num::NonZero, path::PathBuf, sync::Arc, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
 use fatwood_core::internal::Master;
@@ -125,6 +125,13 @@ pub struct Job {
     /// Change a setting, such as time_zone. `fatwood sql SET` lists them
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     pub set: Vec<(String, String)>,
+    /// Follow Spark's habits: double quotes mark text, a column without an alias has Spark's name, and
+    /// the time zone is the machine's
+    #[arg(long)]
+    pub spark: bool,
+    // The file that the shell's `.output` has named.
+    #[arg(skip)]
+    pub redirection: Option<Arc<File>>,
     #[command(flatten)]
     pub input: Input,
     #[command(flatten)]
@@ -203,7 +210,7 @@ pub struct Input {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct Display {
-    /// table, csv, tsv, excel-csv, jsonl, json, markdown, parquet, arrow or text [default: from the
+    /// table, csv, tsv, excel-csv, jsonl, json, markdown, vertical, parquet, arrow or text [default: from the
     /// output's extension; else a table on a terminal, and CSV in a pipe]
     #[arg(long, value_name = "NAME")]
     pub format: Option<String>,

@@ -151,6 +151,19 @@ pub enum Verb {
         #[arg(default_value = "count(*)")]
         aggregates: Vec<String>,
     },
+    /// Turn columns into rows, each with a column's name and its value
+    #[command(after_help = "Example: fatwood run samples/ then unpivot km tip")]
+    Unpivot {
+        /// The columns that become rows. All others are kept
+        #[arg(required = true)]
+        columns: Vec<String>,
+        /// The column for their names
+        #[arg(long, default_value = "name")]
+        names_to: String,
+        /// The column for their values
+        #[arg(long, default_value = "value")]
+        values_to: String,
+    },
     /// Put a value in place of nulls
     #[command(after_help = "Example: fatwood run samples/ then fill-null 0 tip")]
     FillNull {

@@ -3,6 +3,7 @@
 mod layout;
 mod markdown;
 mod table;
+mod vertical;
 
 use std::io::{self, IsTerminal};
 
@@ -25,6 +26,7 @@ impl Display {
         let mut registry = crate::formats::known();
         registry
             .add_built_in_output(markdown::Markdown)
+            .add_built_in_output(vertical::Vertical)
             .add_built_in_output(table::Table::<false> { is_terminal })
             .add_built_in_output(table::Table::<true> { is_terminal });
         if let Some(name) = &self.format {

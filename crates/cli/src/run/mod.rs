@@ -161,6 +161,11 @@ fn apply(verb: &Verb, rows: &DataFrame) -> Rows {
             column,
             aggregates,
         } => summaries::pivot(rows, keys, column, aggregates),
+        Verb::Unpivot {
+            columns,
+            names_to,
+            values_to,
+        } => summaries::unpivot(rows, columns, names_to, values_to),
         Verb::FillNull { value, columns } => columns::fill_null(rows, value, columns),
         Verb::Grep(grep) => rows::grep(rows, grep),
         Verb::Parse(parse) => columns::parse(rows, parse),

@@ -52,6 +52,15 @@ pub fn pivot(rows: &DataFrame, keys: &str, column: &str, aggregates: &[String]) 
     sorted_by_keys(&summed, [], keys.len())
 }
 
+/// Makes a row of each of `columns`, with its name under `names_to` and its value under `values_to`.
+pub fn unpivot(rows: &DataFrame, columns: &[String], names_to: &str, values_to: &str) -> Rows {
+    let turned = lists::names(columns);
+    let mut kept = rows.columns()?;
+    kept.retain(|name| !lists::has_name(&turned, name));
+    let named = |names: &[String]| Vec::from_iter(names.iter().map(|name| lists::named(name)));
+    rows.unpivot(named(&kept), named(&turned), names_to, values_to)
+}
+
 /// Pins the order of `rows`, if any of the aggregates depends on it.
 fn ordered_if_needed(rows: &DataFrame, aggregates: &[String]) -> Rows {
     if lists::mentions(aggregates, &ORDER_DEPENDENT) {

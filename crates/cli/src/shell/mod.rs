@@ -4,13 +4,16 @@ mod completion;
 mod editor;
 
 use std::{
-    io::Write,
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
     sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
 };
 
 use fatwood_core::internal::JobGroup;
+use fatwood_sql::at_home;
 use reedline::Signal;
 
 use crate::{
@@ -19,17 +22,23 @@ use crate::{
     interrupt,
     job::Started,
     notices::tell,
+    script::Script,
     stdout,
 };
 
 /// The name and the help of each command of the shell itself.
-const COMMANDS: [(&str, &str); 6] = [
+const COMMANDS: [(&str, &str); 8] = [
     (".tables", "List the tables and views"),
     (".schema", "TABLE or PATH: list its columns"),
     (
         ".format",
-        "NAME: print rows as csv, json, markdown, or a table with all its rows. \
+        "NAME: print rows as csv, json, markdown, vertical, or a table with all its rows. \
          With no name, go back",
+    ),
+    (".read", "FILE: run its statements"),
+    (
+        ".output",
+        "FILE: write rows to a new file, as CSV unless .format says otherwise. With no file, go back",
     ),
     (".timer", "on or off: say how long each statement takes"),
     (".help", "Show this"),
@@ -77,7 +86,7 @@ pub fn run(job: Job, variables: &[(String, String)]) -> Result {
             Some((".quit" | ".exit" | "quit" | "exit" | r"\q", _)) => break,
             Some((name, argument)) => shell.command(name, argument),
             None if editor::is_blank(&line) => Ok(()),
-            None => shell.script(&line),
+            None => shell.script(&line, None),
         };
         if let Err(failure) = outcome {
             failure.report();
@@ -89,6 +98,8 @@ pub fn run(job: Job, variables: &[(String, String)]) -> Result {
 impl Shell {
     /// Runs one of the shell's own [`COMMANDS`].
     fn command(&mut self, name: &str, argument: &str) -> Result {
+        let unquoted = at_home(argument.trim_matches(['\'', '`', '"']));
+        let in_file = |cause: io::Error| Failure::Job(format!("{unquoted}: {cause}"));
         match (name, argument) {
             (".help" | "help", _) => {
                 for (name, about) in COMMANDS {
@@ -99,9 +110,19 @@ impl Shell {
                      Tab completes, Ctrl-R searches the history, and Ctrl-C cancels.",
                 );
             }
-            (".tables", _) => self.script("SHOW TABLES")?,
+            (".tables", _) => self.script("SHOW TABLES", None)?,
             (".schema", "") => return Err(Failure::Usage("name a table or a path".into())),
-            (".schema", name) => self.print_schema(name.trim_matches(['\'', '`', '"']))?,
+            (".schema", _) => self.print_schema(&unquoted)?,
+            (".read", "") => return Err(Failure::Usage("name a file of statements".into())),
+            (".read", _) => {
+                let text = fs::read_to_string(&unquoted).map_err(in_file)?;
+                self.script(&text, Some(Path::new(&unquoted)))?;
+            }
+            (".output", "") => self.job.redirection = None,
+            (".output", _) => {
+                let file = File::create_new(&unquoted).map_err(in_file)?;
+                self.job.redirection = Some(Arc::new(file));
+            }
             (".format", "") => self.job.display.format = None,
             (".format", name) => {
                 self.started.session.context().formats().output(name)?;
@@ -131,12 +152,20 @@ impl Shell {
         Ok(stdout.flush()?)
     }
 
-    /// Runs the statements of `text`, until one fails or is cancelled.
-    fn script(&self, text: &str) -> Result {
-        for statement in self.started.session.script(text)? {
+    /// Runs the statements of `text`, which may come from a `file`, until one fails or is cancelled.
+    fn script(&self, text: &str, file: Option<&Path>) -> Result {
+        let script = Script {
+            text,
+            file,
+            has_spark_habits: self.job.spark,
+        };
+        let parsed = self.started.session.script(text);
+        let statements = Arc::new(parsed.map_err(|error| script.unparsed(&error))?);
+        for index in 0..statements.len() {
             let job = self.job.clone();
             let start = Instant::now();
-            let work = move || job.deliver_result(&statement, &statement.run()?);
+            let all = statements.clone();
+            let work = move || job.deliver_result(&all[index], &all[index].run()?);
             let outcome = self.started.with_progress(|| self.cancellable(work));
             self.started.print_summary(start);
 
@@ -145,7 +174,7 @@ impl Shell {
                 tell("cancelled");
                 break;
             };
-            outcome?;
+            outcome.map_err(|failure| script.traced(failure, &statements, index))?;
             if self.is_timed {
                 tell(&format!("{:.3} s", start.elapsed().as_secs_f64()));
             }

@@ -13,6 +13,7 @@ mod plugins;
 mod report;
 mod scripts;
 mod shell;
+mod shorthands;
 mod stores;
 mod terminal;
 mod verbs;

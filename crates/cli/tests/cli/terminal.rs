@@ -124,6 +124,25 @@ fn the_shell_edits_completes_remembers_and_survives_ctrl_c() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn the_shell_reads_a_script_into_a_file() {
+    let terminal = Terminal::new();
+    terminal
+        .shell
+        .write("job.sql", "SELECT 1 AS a;\nSELECT 2 AS b;\nSELECT nope");
+    terminal.enter("HOME=$PWD fatwood sql", "fatwood>");
+    terminal.enter(".output rows.csv", ".output rows.csv");
+    terminal.wait_for_prompt();
+    terminal.enter(".read ~/job.sql", "3 | SELECT nope");
+    terminal.wait_for_prompt();
+    assert_eq!(terminal.shell.output("cat rows.csv"), "a\n1\nb\n2\n");
+
+    terminal.enter(".output", "> .output\n");
+    terminal.wait_for_prompt();
+    terminal.enter("DESCRIBE FUNCTION left;", "left(string or binary, int)");
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn progress_shows_its_figures_and_leaves_no_trace() {
     let terminal = Terminal::new();
     terminal.shell.output("(echo n; seq 900000) > n.csv");

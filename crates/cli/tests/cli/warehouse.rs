@@ -304,11 +304,30 @@ fn a_warehouse_of_version_1_is_read_and_written() {
 }
 
 #[test]
+fn the_functions_of_a_catalog_of_version_2_are_called_and_are_no_tables() {
+    let shell = Shell::new();
+    let change = include_str!("../fixtures/catalog-2.json");
+    shell.write("house/_catalog/000000000000.json", change);
+    let lines = |sql: &str| shell.output(&format!("fatwood sql '{sql}' --warehouse house"));
+    assert_eq!(
+        lines("SELECT gross(max(n)) AS v FROM up_to(3); SHOW TABLES"),
+        "v\n8 kr\nname,kind\n"
+    );
+
+    // Only a change that has a function needs version 2.
+    lines("CREATE VIEW v AS SELECT 1; CREATE FUNCTION one() RETURN 1");
+    assert_eq!(
+        shell.output("grep -h fatwood.: house/_catalog/*[12].json"),
+        "  \"fatwood\": 1,\n  \"fatwood\": 2,\n"
+    );
+}
+
+#[test]
 fn a_newer_warehouse_is_neither_read_nor_changed() {
     let shell = version_1();
     shell.write(
         "house/_catalog/000000000008.json",
-        r#"{"fatwood":2,"entries":["anything"]}"#,
+        r#"{"fatwood":3,"entries":["anything"]}"#,
     );
     let before = shell.output("find house | sort");
     for sql in [
@@ -368,7 +387,7 @@ fn a_stored_catalog_opens_and_a_newer_one_is_refused() {
         shell.output("fatwood sql 'SELECT * FROM v; SHOW VIEWS' --warehouse house"),
         "a,b\n7,x\nname,kind\nv,view\n"
     );
-    shell.write("house/_catalog/000000000066.json", r#"{"fatwood":2}"#);
+    shell.write("house/_catalog/000000000066.json", r#"{"fatwood":3}"#);
     assert!(
         shell
             .error("fatwood sql 'SHOW TABLES' --warehouse house")

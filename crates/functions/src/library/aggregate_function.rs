@@ -8,7 +8,7 @@ use datafusion_expr::AggregateUDF;
 use datafusion_functions_aggregate::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{Statistic, UserAggregate, holistic::Holistic};
+use super::{Statistic, UserAggregate, holistic::Holistic, moments};
 use crate::semantics::{checked_sum, nested_extreme};
 
 /// The accumulators that the library's aggregates are made of.
@@ -30,6 +30,8 @@ const BUILT_IN: &[fn() -> Arc<AggregateUDF>] = &[
     correlation::corr_udaf,
     covariance::covar_pop_udaf,
     covariance::covar_samp_udaf,
+    moments::kurtosis,
+    moments::skewness,
     stddev::stddev_pop_udaf,
     stddev::stddev_udaf,
     variance::var_pop_udaf,

@@ -14,11 +14,13 @@ use datafusion_functions_aggregate::*;
 
 use super::{
     Entry, Invocation, WindowFunction, int,
-    quantiles::{mode, percentile, percentile_approx},
+    moments::{kurtosis, skewness},
+    quantiles::{mode, percentile, percentile_approx, percentile_within_group},
+    sums::{mean, sum_values, try_sum},
 };
 use crate::{
     Result,
-    semantics::{Arithmetic, Kernel, Typed, checked_sum, decimal, nested_extreme, unify},
+    semantics::{Kernel, Typed, nested_extreme, unify},
     types::{STRING, array_of},
 };
 
@@ -30,6 +32,9 @@ pub struct CallClauses {
     pub ignores_nulls: bool,
     pub filter: Option<Expr>,
     pub order: Vec<SortExpr>,
+    /// The key of `WITHIN GROUP (ORDER BY key)`, and whether it ascends. It is set only for the
+    /// functions whose values come from there.
+    pub within_group: Option<(Typed, bool)>,
     /// The window's partition keys, order and frame, if the call has `OVER`.
     pub window: Option<(Vec<Expr>, Vec<SortExpr>, WindowFrame)>,
 }
@@ -47,8 +52,9 @@ pub(super) const ALL: &[Entry] = &[
         "any, double?",
         approx_count_distinct,
     ),
-    ("sum", "number", sum_values),
-    ("avg mean", "number", mean),
+    ("sum", "number or interval", sum_values),
+    ("try_sum", "number or interval", try_sum),
+    ("avg mean try_avg", "number or interval", mean),
     ("min max", "any", min_or_max),
     ("min_by max_by", "any, any", min_by_or_max_by),
     (
@@ -92,6 +98,8 @@ pub(super) const ALL: &[Entry] = &[
     ("covar_pop", "double, double", |f| {
         statistic(f, covariance::covar_pop_udaf())
     }),
+    ("skewness", "double", |f| statistic(f, skewness())),
+    ("kurtosis", "double", |f| statistic(f, kurtosis())),
     ("collect_list array_agg", "any", collect_list),
     ("collect_set", "any", collect_set),
     (
@@ -99,24 +107,31 @@ pub(super) const ALL: &[Entry] = &[
         "string or binary, string or binary?",
         listagg,
     ),
-    ("median", "double", |f| {
+    ("median", "double or interval", |f| {
         f.call_aggregate("percentile", [f.arg(0), Typed::literal(0.5)])
     }),
-    ("percentile", "double, any", percentile),
+    ("percentile", "double or interval, any", percentile),
+    (
+        "percentile_cont percentile_disc",
+        "double",
+        percentile_within_group,
+    ),
     (
         "percentile_approx approx_percentile",
         "any, any, int?",
         percentile_approx,
     ),
-    ("mode", "any", mode),
+    ("mode", "any?, boolean?", mode),
 ];
 
-/// The functions that need an `OVER` clause.
+/// The functions that need an `OVER` clause. As in Spark, the arguments of a rank change nothing.
 pub(super) const WINDOWS: &[Entry] = &[
     ("row_number", "", |f| ranking(f, WindowFunction::RowNumber)),
-    ("rank", "", |f| ranking(f, WindowFunction::Rank)),
-    ("dense_rank", "", |f| ranking(f, WindowFunction::DenseRank)),
-    ("percent_rank", "", |f| {
+    ("rank", "any...", |f| ranking(f, WindowFunction::Rank)),
+    ("dense_rank", "any...", |f| {
+        ranking(f, WindowFunction::DenseRank)
+    }),
+    ("percent_rank", "any...", |f| {
         Ok(f.window(WindowFunction::PercentRank, [], Float64))
     }),
     ("cume_dist", "", |f| {
@@ -159,36 +174,6 @@ fn approx_count_distinct(f: Invocation) -> Result<Typed> {
     let values = f.arg(0).normalised().cast(&counted_type)?;
     let estimate = f.aggregate(approx_distinct::approx_distinct_udaf(), [values], UInt64);
     Ok(as_signed(estimate, Int64))
-}
-
-/// `sum`, which is a decimal with ten more digits, a `BIGINT` or a `DOUBLE`.
-fn sum_values(f: Invocation) -> Result<Typed> {
-    let (input, result) = match f.type_of(0) {
-        input @ Decimal128(digits, scale) => (
-            input,
-            decimal::bounded(i32::from(digits) + 10, scale.into()),
-        ),
-        input if input.is_integer() => (Int64, Int64),
-        _ => (Float64, Float64),
-    };
-    let values = f.arg(0).cast(&input)?;
-    Ok(f.aggregate(checked_sum(), [values], result).with_one_nan())
-}
-
-/// `avg`, which is a decimal with four more places, or a `DOUBLE`.
-fn mean(f: Invocation) -> Result<Typed> {
-    let Decimal128(digits, scale) = f.type_of(0) else {
-        let values = f.arg(0).cast(&Float64)?;
-        return Ok(f
-            .aggregate(average::avg_udaf(), [values], Float64)
-            .with_one_nan());
-    };
-    let total = f.call_aggregate("sum", [f.arg(0)])?;
-    let count = f
-        .call_aggregate("count", [f.arg(0)])?
-        .cast(&Decimal128(20, 0))?;
-    let result = decimal::bounded(i32::from(digits) + 4, i32::from(scale) + 4);
-    Ok(Arithmetic::Divide.exactly("divide", total, count, result))
 }
 
 /// `min` and `max`, of any type that has an order.
@@ -370,7 +355,7 @@ impl Invocation {
     }
 
     /// Leaves out the rows in which `value` is null.
-    fn where_not_null(self, value: &Typed) -> Self {
+    pub(super) fn where_not_null(self, value: &Typed) -> Self {
         self.only_where(value.clone().null_test(false))
     }
 
@@ -419,6 +404,7 @@ impl CallClauses {
             ignores_nulls,
             filter,
             order,
+            within_group: _,
             window,
         } = self.clone();
         let args: Vec<Expr> = arguments

@@ -17,7 +17,9 @@ use super::{
 };
 use crate::{
     Error, Result,
-    semantics::{Allowance, Call, Kernel, Typed, array_size, compacted, list, structs, unify},
+    semantics::{
+        Allowance, Call, Kernel, Typed, array_size, common_type, compacted, list, structs, unify,
+    },
     types::{STRING, array_of, items, sql_name, struct_of},
 };
 
@@ -46,6 +48,7 @@ pub(super) const ALL: &[Entry] = &[
     ("array_prepend", "array, any", |f| {
         f.call("concat", [f.call("array", [f.arg(1)])?, f.arg(0)])
     }),
+    ("array_insert", "array, int, any", array_insert),
     ("array_repeat", "any, int", array_repeat),
     ("reverse", "any", reverse),
     ("slice", "array, int, int", slice),
@@ -142,6 +145,48 @@ fn array_compact(f: Invocation) -> Result<Typed> {
         pool.lists(call, |row, picked| {
             picked.extend(pool.items(0, row)?.filter_map(|item| pool.valid(item)));
             Some(())
+        })
+    })
+}
+
+/// `array_insert(array, position, value)`, after which the value is at that position, from 1 or back
+/// from -1. Nulls fill any gap.
+fn array_insert(f: Invocation) -> Result<Typed> {
+    let shared = common_type(&item_type(&f.arg(0)), &f.type_of(2))?;
+    let result = array_of(shared.clone());
+    let arguments = [
+        f.arg(0).cast(&result)?,
+        f.arg(2).cast(&shared)?,
+        Typed::null().cast(&shared)?,
+        f.arg(1),
+    ];
+    f.with_arguments(arguments).kernel(result, |call| {
+        let position_in = integers(&call.arguments[3]);
+        let pool = Pool::new(&call.arguments[..3], 1)?;
+        let mut allowance = Allowance::of("array_insert");
+        pool.lists(call, |row, picked| {
+            let (Some(items), Some(position)) = (pool.items(0, row), position_in(row)) else {
+                return Ok(None);
+            };
+            // How many items stand between the value and the end that the position counts from.
+            let passed = (position.unsigned_abs() as usize)
+                .checked_sub(1)
+                .ok_or("array_insert counts from 1, or back from -1")?;
+            let gap = passed.saturating_sub(items.len());
+            allowance.spend(gap, size_of::<usize>())?;
+
+            let nulls = std::iter::repeat_n(pool.value(2, row), gap);
+            let value = [pool.value(1, row)];
+            if position > 0 {
+                let middle = items.start + passed - gap;
+                picked.extend((items.start..middle).chain(nulls).chain(value));
+                picked.extend(middle..items.end);
+            } else {
+                let middle = items.end - (passed - gap);
+                picked.extend((items.start..middle).chain(value).chain(nulls));
+                picked.extend(middle..items.end);
+            }
+            Ok::<_, String>(Some(()))
         })
     })
 }

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType::*;
 use base64::{
     Engine, alphabet,
     engine::{
-        GeneralPurpose,
+        DecodePaddingMode, GeneralPurpose,
         general_purpose::{NO_PAD, STANDARD},
     },
 };
@@ -12,7 +12,7 @@ use md5::Md5;
 use sha1::Sha1;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
-use super::{Entry, Invocation};
+use super::{Entry, Invocation, hashes};
 use crate::{Result, semantics::Typed, types::STRING};
 
 pub(super) const ALL: &[Entry] = &[
@@ -24,7 +24,7 @@ pub(super) const ALL: &[Entry] = &[
         f.kernel(STRING, |call| call.each(to_base64))
     }),
     ("unbase64", "string", unbase64),
-    ("encode decode", "any, string", encode_or_decode),
+    ("to_binary try_to_binary", "string, string?", to_binary),
     ("md5", "binary", |f| {
         f.kernel(STRING, |call| call.each(digest::<Md5>))
     }),
@@ -41,8 +41,9 @@ pub(super) const ALL: &[Entry] = &[
             call.each(|bytes: &[u8]| i64::from(crc32fast::hash(bytes)))
         })
     }),
+    ("hash", "any, any...", |f| f.kernel(Int32, hashes::murmur3)),
     ("xxhash64", "any, any...", |f| {
-        f.kernel(Int64, super::xxhash::xxhash64)
+        f.kernel(Int64, hashes::xxhash64)
     }),
 ];
 
@@ -104,11 +105,36 @@ fn unbase64(f: Invocation) -> Result<Typed> {
     })
 }
 
-/// `encode` and `decode`, which are casts, since the only character set is UTF-8.
-fn encode_or_decode(f: Invocation) -> Result<Typed> {
-    if f.literal_text(1)?.to_uppercase() != "UTF-8" {
-        return f.refuse("knows only UTF-8");
+/// `to_binary(text, format)`. Unlike `unhex` and `unbase64`, it fails on text that is not of the format.
+fn to_binary(f: Invocation) -> Result<Typed> {
+    let f = f.with_defaults(1, [Typed::text("hex")]);
+    let Some(format) = f.literal_text_or_null(1)? else {
+        return Typed::null().cast(&Binary);
+    };
+    match &*format.to_lowercase() {
+        "utf-8" | "utf8" => f.arg(0).cast(&Binary),
+        "hex" => f.kernel(Binary, |call| {
+            call.each(|text: &str| from_hex(text).ok_or_else(|| misfit(text, "hexadecimal")))
+        }),
+        "base64" => f.kernel(Binary, |call| {
+            call.each(|text: &str| from_base64(text).ok_or_else(|| misfit(text, "Base64")))
+        }),
+        _ if f.is_try() => Typed::null().cast(&Binary),
+        _ => f.refuse("knows the formats hex, base64 and utf-8"),
     }
-    let result = if f.name == "encode" { Binary } else { STRING };
-    f.arg(0).cast(&STRING)?.cast(&result)
+}
+
+fn misfit(text: &str, format: &str) -> String {
+    format!("'{text:.60}' is not {format}; try_to_binary gives a null instead")
+}
+
+/// The bytes that Base64 spells, with or without its padding. White space may stand before the padding.
+fn from_base64(text: &str) -> Option<Vec<u8>> {
+    let (digits, padding) = text.split_at(text.find('=').unwrap_or(text.len()));
+    let compact: String = digits.split_whitespace().chain([padding]).collect();
+    let settings = NO_PAD
+        .with_decode_allow_trailing_bits(true)
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent);
+    let decoder = GeneralPurpose::new(&alphabet::STANDARD, settings);
+    decoder.decode(compact).ok()
 }

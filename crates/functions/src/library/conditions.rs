@@ -17,6 +17,9 @@ use crate::{
 };
 
 pub(super) const ALL: &[Entry] = &[
+    ("current_database current_schema", "", |_| {
+        Ok(Typed::text("default"))
+    }),
     ("coalesce", "any, any...", |f| Typed::coalesce(f.arguments)),
     ("nvl ifnull", "any, any", |f| Typed::coalesce(f.arguments)),
     ("nvl2", "any, any, any", |f| {
@@ -143,4 +146,19 @@ fn type_name(data_type: &DataType) -> String {
         Time64(_) => "time(6)".into(),
         _ => sql_name(data_type).to_lowercase(),
     }
+}
+
+/// `decode(value, search, result, ..., default)`: the result after the first search that equals the
+/// value. A null equals a null here.
+pub(super) fn decode_by_cases(f: Invocation) -> Result<Typed> {
+    let (pairs, default) = f.arguments[1..].as_chunks();
+    let mut branches = Vec::new();
+    for [search, result] in pairs {
+        let is_equal = f.call("equal_null", [f.arg(0), search.clone()])?;
+        branches.push((is_equal, result.clone()));
+    }
+    Typed::case(
+        branches,
+        default.first().map_or_else(Typed::null, Typed::clone),
+    )
 }

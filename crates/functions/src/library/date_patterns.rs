@@ -142,6 +142,15 @@ impl Pattern {
         })
     }
 
+    /// Whether no field tells of the date or of the zone.
+    pub fn has_only_times(&self) -> bool {
+        self.0.iter().all(|part| match part {
+            Part::Text(_) => true,
+            Part::Field(letter, _) => "aHhkKmsS".contains(*letter),
+            Part::Optional(inner) => inner.has_only_times(),
+        })
+    }
+
     /// Appends `at` to `text` by this pattern, with all its optional sections.
     pub fn write(&self, text: &mut String, at: &Moment) {
         let local = at.naive_local();
@@ -349,16 +358,30 @@ fn strftime_item(letter: char, count: usize) -> Option<&'static str> {
 
 /// Appends the zone of `at`, as `count` copies of `letter` stand for it.
 fn write_zone(text: &mut String, at: &Moment, letter: char, count: usize) -> fmt::Result {
-    let item = match (letter, count) {
-        ('X', _) if at.offset().fix().local_minus_utc() == 0 => return write!(text, "Z"),
+    let offset = at.offset().fix().local_minus_utc();
+    match (letter, count) {
+        ('X', _) | ('Z', 5) if offset == 0 => return write!(text, "Z"),
+        ('Z', 4) if offset == 0 => return write!(text, "GMT"),
+        ('Z', 4) => text.push_str("GMT"),
         ('z' | 'V', _) if at.timezone().to_string() == UTC => return write!(text, "UTC"),
         ('z', _) => return write!(text, "{}", at.timezone().abbreviation(&at.naive_utc())),
         ('V', _) => return write!(text, "{}", at.timezone()),
-        ('X' | 'x', 1) => "%:::z",
-        ('X' | 'x', 3 | 5) | ('Z', 5) => "%:z",
-        _ => "%z",
-    };
-    write!(text, "{}", at.format(item))
+        _ => {}
+    }
+
+    let has_colons = matches!((letter, count), ('X' | 'x', 3 | 5) | ('Z', 4..));
+    let separator = if has_colons { ":" } else { "" };
+    let sign = if offset < 0 { '-' } else { '+' };
+    let length = offset.unsigned_abs();
+    let (hours, minutes, seconds) = (length / 3600, length / 60 % 60, length % 60);
+    write!(text, "{sign}{hours:02}")?;
+    if minutes > 0 || count > 1 || letter == 'Z' {
+        write!(text, "{separator}{minutes:02}")?;
+    }
+    if seconds > 0 && count >= 4 {
+        write!(text, "{separator}{seconds:02}")?;
+    }
+    Ok(())
 }
 
 /// Appends the field of `at` that `count` copies of `letter` stand for.

@@ -29,7 +29,8 @@ use super::{
     CallContext,
     arrays::{as_array, item_type, positions, zip},
     is_draw,
-    maps::entries,
+    maps::{entries, joined_entries},
+    merge_sort::merge_sort,
     pool::{Pool, item_range, take_at},
 };
 use crate::{
@@ -41,7 +42,7 @@ use crate::{
 };
 
 /// The names of the functions that take a lambda.
-pub const HIGHER_ORDER: [&str; 10] = [
+pub const HIGHER_ORDER: [&str; 11] = [
     "transform",
     "filter",
     "exists",
@@ -50,6 +51,7 @@ pub const HIGHER_ORDER: [&str; 10] = [
     "aggregate",
     "reduce",
     "map_filter",
+    "map_zip_with",
     "transform_keys",
     "transform_values",
 ];
@@ -91,7 +93,7 @@ impl EnclosingScope for NoSurroundings {
     }
 }
 
-/// Plans a call of one of the [`HIGHER_ORDER`] functions.
+/// Plans a call of one of the [`HIGHER_ORDER`] functions, or of `array_sort` with a lambda.
 pub fn higher_order(
     setting: &CallContext,
     name: &str,
@@ -99,12 +101,15 @@ pub fn higher_order(
 ) -> Result<Typed> {
     check_argument_count(name, call_site.count())?;
     let collection = call_site.value(0)?;
+    if name == "array_sort" {
+        return sorted_by(as_array(collection)?, call_site);
+    }
     if matches!(name, "aggregate" | "reduce") {
         return fold(as_array(collection)?, call_site);
     }
 
     // Every other function applies its lambda, which is its last argument, to each of some pairs.
-    let pairs = lambda_inputs(name, collection.clone(), call_site)?;
+    let pairs = lambda_inputs(setting, name, collection.clone(), call_site)?;
     let pair = parameter(item_type(&pairs));
     let sides: Vec<Typed> = pair.fields()?.into_iter().map(|(_, side)| side).collect();
     let mut body = call_site.apply(call_site.count() - 1, &sides)?;
@@ -140,7 +145,7 @@ pub fn higher_order(
         "forall" => contains(false)?.negated_if(true),
         "map_filter" => setting.call("map_from_entries", [kept(pairs, results)]),
         "transform_keys" => map(results, pairs.field("value")?),
-        "transform_values" => map(pairs.field("key")?, results),
+        "transform_values" | "map_zip_with" => map(pairs.field("key")?, results),
         _ => Ok(results),
     }
 }
@@ -162,7 +167,7 @@ fn replaced(body: Typed, old: &Typed, new: &Typed) -> Result<Typed> {
 
 fn check_argument_count(name: &str, count: usize) -> Result<()> {
     let allowed = match name {
-        "zip_with" => 3..=3,
+        "zip_with" | "map_zip_with" => 3..=3,
         "aggregate" | "reduce" => 3..=4,
         _ => 2..=2,
     };
@@ -176,10 +181,17 @@ fn check_argument_count(name: &str, count: usize) -> Result<()> {
 }
 
 /// The array of pairs that the function `name` applies its lambda to: the items of two arrays, a
-/// map's keys and values, or an array's items and their positions.
-fn lambda_inputs(name: &str, collection: Typed, call_site: &mut dyn Lambdas) -> Result<Typed> {
+/// map's keys and values, or an array's items and their positions. For `map_zip_with` they are
+/// triples of a key and its values in two maps.
+fn lambda_inputs(
+    setting: &CallContext,
+    name: &str,
+    collection: Typed,
+    call_site: &mut dyn Lambdas,
+) -> Result<Typed> {
     match name {
         "zip_with" => zip_pairs(as_array(collection)?, as_array(call_site.value(1)?)?),
+        "map_zip_with" => joined_entries(setting, [collection, call_site.value(1)?]),
         "map_filter" | "transform_keys" | "transform_values" => match &collection.data_type {
             Map(..) => Ok(entries(collection)),
             other => Err(Error::Plan(format!(
@@ -480,6 +492,25 @@ fn kept(array: Typed, marks: Typed) -> Typed {
         })
     });
     kernel.call([array, marks])
+}
+
+/// `array_sort(array, (left, right) -> order)`, where `order` is negative if `left` comes first.
+fn sorted_by(array: Typed, call_site: &mut dyn Lambdas) -> Result<Typed> {
+    let [left, right] = [(); 2].map(|()| parameter(item_type(&array)));
+    let order = call_site.apply(1, &[left.clone(), right.clone()])?;
+    if !order.data_type.is_integer() {
+        return Err(Error::Plan(
+            "the lambda of array_sort must give a whole number, such as -1, 0 or 1".into(),
+        ));
+    }
+    let lambda = detach("sorted", order.cast(&Int64)?, &[&left, &right], call_site)?;
+    Ok(
+        lambda.call(array.data_type.clone(), vec![array], |body, call| {
+            merge_sort(call, |left, right, rows| {
+                evaluate_with_captures(body, vec![left, right], call, 1, rows)
+            })
+        }),
+    )
 }
 
 /// `aggregate(array, start, merge, finish)`, of which `finish` may be left out.

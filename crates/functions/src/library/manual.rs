@@ -32,7 +32,7 @@ fn the_manual_lists_every_function() {
         list += &item(title, names.collect());
     }
     list += &item("With a lambda", HIGHER_ORDER.into());
-    list += &item("Structs and grouping sets", SPECIAL_FORMS.into());
+    list += &item("Structs, groups and files", SPECIAL_FORMS.into());
 
     // Cargo runs a test in its crate's folder.
     let path = "../../docs/sql.md";

@@ -10,7 +10,7 @@ use datafusion_common::{Result as Computed, exec_err};
 use datafusion_expr::Operator;
 
 use super::{
-    Entry, Invocation,
+    CallContext, Entry, Invocation,
     arrays::{item_type, zip},
     int,
     lambdas::each_item,
@@ -42,6 +42,44 @@ pub(super) const ALL: &[Entry] = &[
     }),
     ("str_to_map", "string, string?, string?", str_to_map),
 ];
+
+/// For each key that either of two maps has, a struct of the `key` and its `first` and `second` value.
+pub(super) fn joined_entries(setting: &CallContext, maps: [Typed; 2]) -> Result<Typed> {
+    let [first_keys, second_keys] = maps.clone().map(|map| setting.call("map_keys", [map]));
+    let keys = setting.call("array_union", [first_keys?, second_keys?])?;
+    let mut fields = vec![("key".to_owned(), keys.clone())];
+    for (name, map) in ["first", "second"].into_iter().zip(maps) {
+        let own_keys = entries(map.clone()).field("key")?.cast(&keys.data_type)?;
+        let values = entries(map).field("value")?;
+        let kernel = Kernel::new("values_of_keys", values.data_type.clone(), values_of_keys);
+        fields.push((
+            name.to_owned(),
+            kernel.call([keys.clone(), own_keys, values]),
+        ));
+    }
+    zip(fields)
+}
+
+/// Takes arrays of wanted keys, of a map's keys and of its values. Gives the value of each wanted key.
+fn values_of_keys(call: &Call) -> Computed<ArrayRef> {
+    let (pool, order) = Pool::ordered(&call.arguments[..2], 2)?;
+    let values = call.lists_in(2)?;
+    let mut positions = Vec::new();
+    let mut lengths = Vec::new();
+    for row in 0..call.rows {
+        let wanted = pool.items(0, row);
+        lengths.push(wanted.as_ref().map(|keys| keys.len()));
+        let keys = pool.items(1, row).unwrap_or_default();
+        let mut pairs = Vec::from_iter(keys.zip(item_range(&values, row).unwrap_or_default()));
+        pairs.sort_unstable_by(|&(a, _), &(b, _)| order.compare(a, b));
+        for key in wanted.unwrap_or_default() {
+            let found = pairs.binary_search_by(|&(own, _)| order.compare(own, key));
+            positions.push(found.ok().map(|pair| pairs[pair].1));
+        }
+    }
+    let items = take_at(values.values(), positions.into_iter())?;
+    Ok(Arc::new(list(&call.result, items, lengths.into_iter())))
+}
 
 /// `map(key, value, ...)`, whose arguments are keys and values in turn.
 fn make_map(f: Invocation) -> Result<Typed> {

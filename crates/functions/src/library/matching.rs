@@ -35,6 +35,7 @@ pub(super) const ALL: &[Entry] = &[
         let first_match = f.call("regexp_extract", [f.arg(0), f.arg(1), int(0)])?;
         f.call("nullif", [first_match, Typed::text("")])
     }),
+    ("regexp_instr", "string, string, int?", regexp_instr),
     ("regexp_extract", "string, string, int?", regexp_extract),
     (
         "regexp_extract_all",
@@ -88,6 +89,19 @@ fn regexp_extract(f: Invocation) -> Result<Typed> {
                 result.push_str(group(text, &groups?, index)?);
             }
             Ok::<_, String>(())
+        })
+    })
+}
+
+/// `regexp_instr(text, pattern)`: where the first match starts, or 0. As in Spark, a third argument
+/// changes nothing.
+fn regexp_instr(f: Invocation) -> Result<Typed> {
+    f.kernel(arrow::datatypes::DataType::Int32, |call| {
+        let mut patterns = Patterns::new();
+        call.each(|(text, pattern): (&str, &str)| {
+            let first = patterns.get(pattern)?.matches(text, false).next();
+            let start = first.transpose()?.and_then(|groups| groups[0].clone());
+            Ok::<_, String>(start.map_or(0, |whole| text[..whole.start].chars().count() as i32 + 1))
         })
     })
 }

@@ -11,11 +11,16 @@ mod aggregate_function;
 mod aggregates;
 mod array_comparisons;
 mod arrays;
+mod bits;
 mod bytes;
+mod charsets;
+mod clock_times;
 mod conditions;
+mod csv;
 mod date_patterns;
 mod format_string;
 mod generators;
+mod hashes;
 mod holistic;
 mod java_regex;
 mod json;
@@ -25,19 +30,28 @@ mod latest;
 mod manual;
 mod maps;
 mod matching;
+mod merge_sort;
+mod moments;
+mod number_formats;
 mod numbers;
+mod options;
 mod order;
 mod pool;
 mod quantiles;
 mod random;
+mod regression;
 mod sequence;
 mod soundex;
+mod sums;
 mod text;
+mod text_checks;
 mod time;
+mod time_formats;
+mod time_parts;
+mod time_windows;
 mod url;
 mod user;
 mod window_function;
-mod xxhash;
 
 use std::{
     collections::BTreeMap,
@@ -54,6 +68,7 @@ pub use arrays::zip_by_names;
 use arrow::{array::ArrayRef, datatypes::DataType};
 use datafusion_common::{ScalarValue, tree_node::TreeNode};
 use datafusion_expr::{Expr, ScalarUDF};
+use fatwood_formats::schema;
 pub use holistic::{Quantiles, Statistic};
 pub use lambdas::{
     EnclosingScope, HIGHER_ORDER, Lambdas, as_one_call, evaluate_once, higher_order,
@@ -67,7 +82,7 @@ use crate::{
     Error, Result,
     expr::fold_constant,
     semantics::{Call, Kernel, Typed},
-    types::{STRING, Zone, array_of, sql_name, timestamp},
+    types::{IntervalRange, STRING, TIME, Zone, array_of, sql_name, timestamp},
 };
 
 /// A row of a table of functions: the names (separated by spaces), the parameters (separated by
@@ -101,22 +116,38 @@ struct Builtin {
 const FAMILIES: &[(&str, Kind, &[Entry])] = &[
     ("Nulls, conditions and casts", Kind::Scalar, conditions::ALL),
     ("Numbers", Kind::Scalar, numbers::ALL),
+    ("Formats of numbers", Kind::Scalar, number_formats::ALL),
+    ("Bits", Kind::Scalar, bits::ALL),
     ("Random values and row numbers", Kind::Scalar, random::ALL),
     ("Text", Kind::Scalar, text::ALL),
+    ("Masks and checks of text", Kind::Scalar, text_checks::ALL),
     ("Patterns", Kind::Scalar, matching::ALL),
     ("Bytes and hashes", Kind::Scalar, bytes::ALL),
+    ("Character sets", Kind::Scalar, charsets::ALL),
     ("Dates and times", Kind::Scalar, time::ALL),
+    ("Dates and times from parts", Kind::Scalar, time_parts::ALL),
+    ("Times of day", Kind::Scalar, clock_times::ALL),
+    ("Spans of time", Kind::Scalar, time_windows::ALL),
     ("Arrays", Kind::Scalar, arrays::ALL),
     ("Maps", Kind::Scalar, maps::ALL),
     ("JSON", Kind::Scalar, json::ALL),
+    ("CSV", Kind::Scalar, csv::ALL),
     ("Generators", Kind::Generator, generators::ALL),
     ("Aggregates", Kind::Aggregate, aggregates::ALL),
+    ("Linear regression", Kind::Aggregate, regression::ALL),
     ("Windows", Kind::Window, aggregates::WINDOWS),
 ];
 
 /// The functions that the analyzer plans by itself, since they look at how their arguments are
-/// written.
-const SPECIAL_FORMS: [&str; 3] = ["grouping", "grouping_id", "struct"];
+/// written, or at the query around them.
+const SPECIAL_FORMS: [&str; 6] = [
+    "grouping",
+    "grouping_id",
+    "input_file_name",
+    "session_window",
+    "struct",
+    "window",
+];
 
 /// The functions of all the tables, under each of their names.
 static BY_NAME: LazyLock<BTreeMap<&str, Builtin>> = LazyLock::new(|| {
@@ -141,6 +172,11 @@ static BY_NAME: LazyLock<BTreeMap<&str, Builtin>> = LazyLock::new(|| {
 /// The kind of the function of this name, if one of the tables has it.
 pub fn kind(name: &str) -> Option<Kind> {
     BY_NAME.get(name).map(|builtin| builtin.kind)
+}
+
+/// The kinds of the parameters of the function of this name, if one of the tables has it.
+pub fn parameters(name: &str) -> Option<&'static str> {
+    BY_NAME.get(name).map(|builtin| builtin.parameters)
 }
 
 /// The names of all the built-in functions that a query may call.
@@ -267,6 +303,19 @@ impl CallContext {
 /// if it takes no such argument.
 fn coerce(kind: &str, actual: &DataType, zone: &Zone) -> Option<DataType> {
     use DataType::*;
+    if let Some(other_kind) = kind.strip_suffix(" or interval") {
+        return match IntervalRange::of(actual) {
+            Some(_) => Some(actual.clone()),
+            None => coerce(other_kind, actual, zone),
+        };
+    }
+    if let Some(other_kind) = kind.strip_suffix(" or time") {
+        return match *actual {
+            TIME => Some(TIME),
+            _ => coerce(other_kind, actual, zone),
+        };
+    }
+
     let is_null_or_text = matches!(*actual, Null | STRING);
     Some(match (kind, actual) {
         ("any", _) | ("array", List(_)) | ("map", Map(..)) => actual.clone(),
@@ -283,6 +332,7 @@ fn coerce(kind: &str, actual: &DataType, zone: &Zone) -> Option<DataType> {
         ("date", Date32 | Timestamp(..) | Null | &STRING) => Date32,
         ("timestamp", Timestamp(_, None)) => crate::types::NTZ,
         ("timestamp" | "instant", Date32 | Timestamp(..) | Null | &STRING) => timestamp(zone),
+        ("time", &TIME | Null | &STRING) => TIME,
         ("array", Null) => array_of(Null),
         _ => return None,
     })
@@ -357,6 +407,32 @@ impl Invocation {
             .as_text()
             .map(str::to_owned)
             .ok_or_else(|| self.needs_literal(position))
+    }
+
+    /// The value of an argument that must be constant text, or `None` if it is a constant null.
+    fn literal_text_or_null(&self, position: usize) -> Result<Option<String>> {
+        match self.folded(position)?.expr.as_literal() {
+            Some(value) if value.is_null() => Ok(None),
+            _ => self.literal_text(position).map(Some),
+        }
+    }
+
+    /// The type that a constant argument spells, by its name or as the fields of a struct.
+    fn literal_type(&self, position: usize) -> Result<DataType> {
+        let text = self.literal_text(position)?;
+        let as_fields = |_| schema::parse(&text).map(|fields| DataType::Struct(fields.into()));
+        let parsed = schema::parse_declared(&text).or_else(as_fields)?;
+        Ok(crate::types::of(&parsed, &self.setting.zone))
+    }
+
+    /// The range of fields of the argument at `position`, if that is an interval.
+    fn interval_range(&self, position: usize) -> Option<IntervalRange> {
+        IntervalRange::of(&self.arguments[position].data_type)
+    }
+
+    /// Whether the function is one that gives a null where its namesake would fail.
+    fn is_try(&self) -> bool {
+        self.name.starts_with("try_")
     }
 
     /// The value of an argument that must be a constant integer.

@@ -3,13 +3,13 @@
 use std::fmt::Write;
 
 use arrow::datatypes::DataType::*;
-use datafusion_expr::{Operator, binary_expr};
+use datafusion_expr::Operator;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Invocation, evaluate_once, int};
 use crate::{
     Result,
-    semantics::{Arithmetic, Kernel, Typed, decimal, unify},
+    semantics::{Arithmetic, Kernel, Typed, decimal},
     types::STRING,
 };
 
@@ -35,16 +35,25 @@ pub(super) const ALL: &[Entry] = &[
     of_double!("cos", f64::cos),
     of_double!("tan", f64::tan),
     of_double!("cot", |x| 1.0 / x.tan()),
+    of_double!("sec", |x| 1.0 / x.cos()),
+    of_double!("csc", |x| 1.0 / x.sin()),
     of_double!("asin", f64::asin),
     of_double!("acos", f64::acos),
     of_double!("atan", f64::atan),
     of_double!("sinh", f64::sinh),
     of_double!("cosh", f64::cosh),
     of_double!("tanh", f64::tanh),
+    of_double!("asinh", f64::asinh),
+    of_double!("acosh", f64::acosh),
+    of_double!("atanh", f64::atanh),
     of_double!("degrees", f64::to_degrees),
     of_double!("radians", f64::to_radians),
     of_double!("rint", f64::round_ties_even),
-    of_double!("sign signum", |x| if x == 0.0 { x } else { x.signum() }),
+    ("sign signum", "double or interval", |f| {
+        with_lengths_of_intervals(f)?.kernel(Float64, |call| {
+            call.each(|x: f64| if x == 0.0 { x } else { x.signum() })
+        })
+    }),
     ("pi", "", |_| Ok(Typed::literal(std::f64::consts::PI))),
     ("e", "", |_| Ok(Typed::literal(std::f64::consts::E))),
     ("pow power", "double, double", |f| {
@@ -64,14 +73,20 @@ pub(super) const ALL: &[Entry] = &[
             call.each(|(base, x): (f64, f64)| Some(positive(x)?.ln() / positive(base)?.ln()))
         }),
     }),
-    ("abs", "number", |f| {
+    ("abs", "number or interval", |f| {
         let result = f.type_of(0);
+        if f.interval_range(0).is_some() {
+            return Ok(f.call("abs", [f.arg(0).count()?])?.counted(&result, false));
+        }
         f.native(datafusion_functions::math::abs(), result)
     }),
     ("negative", "any", |f| f.arg(0).negative(&f.setting.zone)),
-    ("positive", "number", |f| Ok(f.arg(0))),
+    ("positive", "number or interval", |f| Ok(f.arg(0))),
     ("mod", "any, any", |f| {
         Arithmetic::Remainder.apply(f.arg(0), f.arg(1), &f.setting.zone)
+    }),
+    ("div", "any, any", |f| {
+        Arithmetic::IntegerDivide.apply(f.arg(0), f.arg(1), &f.setting.zone)
     }),
     ("pmod", "any, any", pmod),
     (
@@ -96,13 +111,11 @@ pub(super) const ALL: &[Entry] = &[
             call.each(|n: i64| (0..=20).contains(&n).then(|| (1..=n).product::<i64>()))
         })
     }),
-    ("width_bucket", "double, double, double, int", width_bucket),
-    ("#and #or #xor", "integer, integer", bitwise),
-    ("shiftleft", "integer, int", shift_left),
-    ("shiftright", "integer, int", shift_right),
-    ("bit_count", "int", |f| {
-        f.kernel(Int32, |call| call.each(|x: i64| x.count_ones() as i32))
-    }),
+    (
+        "width_bucket",
+        "double or interval, double or interval, double or interval, int",
+        width_bucket,
+    ),
     ("bin", "int", |f| {
         f.kernel(STRING, |call| {
             call.each_text(|x: i64, digits| write!(digits, "{x:b}"))
@@ -143,7 +156,11 @@ fn try_arithmetic(f: Invocation) -> Result<Typed> {
 /// `width_bucket(x, from, to, count)`: which of `count` equal buckets holds `x`, from 1. A value
 /// before them all is in bucket 0, and one after them in bucket `count + 1`.
 fn width_bucket(f: Invocation) -> Result<Typed> {
-    f.kernel(Int64, |call| {
+    let [x, from, to] = [0, 1, 2].map(|at| f.interval_range(at).map(|range| range.widest()));
+    if x != from || x != to {
+        return f.refuse("takes three numbers, or three intervals of one kind");
+    }
+    with_lengths_of_intervals(f)?.kernel(Int64, |call| {
         call.each(|(x, from, to, count): (f64, f64, f64, i64)| {
             let position = count as f64 * (x - from) / (to - from);
             let bucket = position.floor().clamp(-1.0, count.max(0) as f64);
@@ -154,40 +171,14 @@ fn width_bucket(f: Invocation) -> Result<Typed> {
     })
 }
 
-/// The operators `&`, `|` and `^`.
-fn bitwise(f: Invocation) -> Result<Typed> {
-    let operator = match &*f.name {
-        "#and" => Operator::BitwiseAnd,
-        "#xor" => Operator::BitwiseXor,
-        _ => Operator::BitwiseOr,
-    };
-    let (sides, result) = unify(f.arguments)?;
-    let expr = binary_expr(sides[0].expr.clone(), operator, sides[1].expr.clone());
-    Ok(Typed::new(expr, result))
-}
-
-/// `shiftleft`, of a `BIGINT` or else of an `INT`. The distance wraps at the type's width.
-fn shift_left(f: Invocation) -> Result<Typed> {
-    match f.type_of(0) {
-        Int64 => f.kernel(Int64, |call| {
-            call.each(|(x, by): (i64, i64)| x.wrapping_shl(by as u32))
-        }),
-        _ => with_int_operand(f)?.kernel(Int32, |call| {
-            call.each(|(x, by): (i32, i64)| x.wrapping_shl(by as u32))
-        }),
+/// Replaces each argument that is an interval by its months or microseconds, as a double.
+fn with_lengths_of_intervals(mut f: Invocation) -> Result<Invocation> {
+    for position in 0..f.arguments.len() {
+        if f.interval_range(position).is_some() {
+            f.arguments[position] = f.arg(position).count()?.cast(&Float64)?;
+        }
     }
-}
-
-/// `shiftright`, of a `BIGINT` or else of an `INT`. The distance wraps at the type's width.
-fn shift_right(f: Invocation) -> Result<Typed> {
-    match f.type_of(0) {
-        Int64 => f.kernel(Int64, |call| {
-            call.each(|(x, by): (i64, i64)| x.wrapping_shr(by as u32))
-        }),
-        _ => with_int_operand(f)?.kernel(Int32, |call| {
-            call.each(|(x, by): (i32, i64)| x.wrapping_shr(by as u32))
-        }),
-    }
+    Ok(f)
 }
 
 /// `format_number(number, places)`: the number as text, with commas between its thousands.
@@ -217,12 +208,6 @@ fn format_number(f: Invocation) -> Result<Typed> {
 /// `x`, unless it is zero or negative, for which a logarithm is null. A NaN passes.
 fn positive(x: f64) -> Option<f64> {
     (x > 0.0 || x.is_nan()).then_some(x)
-}
-
-/// Casts the first of two arguments to `INT`.
-fn with_int_operand(f: Invocation) -> Result<Invocation> {
-    let arguments = [f.arg(0).cast(&Int32)?, f.arg(1)];
-    Ok(f.with_arguments(arguments))
 }
 
 /// `base` to the power of `exponent`. As in Java, 1 or -1 to a power that is not finite is NaN.

@@ -15,18 +15,62 @@ use super::{
     Invocation,
     holistic::{Quantiles, Statistic},
     int,
+    lambdas::each_item,
     order::{Order, Sorted},
     pool::{Pool, item_range, take_at},
 };
 use crate::{
     Result,
-    semantics::{Call, Kernel, Typed, compacted, list},
-    types::{STRING, array_of},
+    semantics::{Arithmetic, Call, Kernel, Typed, compacted, list},
+    types::{IntervalRange, STRING, array_of},
 };
 
 /// `percentile`, which interpolates between the two nearest values.
-pub(super) fn percentile(f: Invocation) -> Result<Typed> {
-    quantiles(f, true)
+pub(super) fn percentile(mut f: Invocation) -> Result<Typed> {
+    let Some(range) = f.interval_range(0) else {
+        return quantiles(f, true);
+    };
+    f.arguments[0] = f.arg(0).count()?.cast(&Float64)?;
+    let lengths = quantiles(f, true)?;
+    let interval = |length: Typed| Ok(length.cast(&Int64)?.counted(&range.widest(), false));
+    if lengths.data_type.is_nested() {
+        each_item(lengths, interval)
+    } else {
+        interval(lengths)
+    }
+}
+
+/// `percentile_cont(fraction) WITHIN GROUP (ORDER BY value)`, and `percentile_disc`, which does not
+/// interpolate.
+pub(super) fn percentile_within_group(mut f: Invocation) -> Result<Typed> {
+    let Some((values, ascends)) = f.over.within_group.take() else {
+        return f.refuse("needs WITHIN GROUP (ORDER BY value)");
+    };
+    if f.over.is_distinct {
+        return f.refuse("takes no DISTINCT");
+    }
+    let range = IntervalRange::of(&values.data_type);
+    let numbers = match range {
+        Some(_) => values.count()?,
+        None => f.call("positive", [values])?,
+    };
+    // A descending order is that of the negated numbers.
+    let directed = |number: Typed| {
+        if ascends {
+            return Ok(number);
+        }
+        Arithmetic::Subtract.apply(Typed::literal(0.0), number, &f.setting.zone)
+    };
+    let arguments = [directed(numbers.cast(&Float64)?)?, f.arg(0)];
+    let interpolates = f.name == "percentile_cont";
+    let quantile = directed(quantiles(
+        f.clone().with_arguments(arguments),
+        interpolates,
+    )?)?;
+    match range {
+        Some(range) => Ok(quantile.cast(&Int64)?.counted(&range.widest(), false)),
+        None => Ok(quantile),
+    }
 }
 
 /// `percentile_approx`, which gives one of the values. It is exact, and ignores its accuracy.
@@ -38,7 +82,15 @@ pub(super) fn percentile_approx(mut f: Invocation) -> Result<Typed> {
 }
 
 /// `mode`: the most frequent value, and the least of them if several tie.
-pub(super) fn mode(f: Invocation) -> Result<Typed> {
+pub(super) fn mode(mut f: Invocation) -> Result<Typed> {
+    match (f.over.within_group.take(), f.arguments.len()) {
+        (Some((values, true)), 0) => f.arguments.push(values),
+        (Some((_, false)), 0) => {
+            return f.refuse("gives the least of the values that tie, and takes no DESC");
+        }
+        (None, 1..) => {}
+        _ => return f.refuse("takes a value, or else WITHIN GROUP (ORDER BY value)"),
+    }
     if has_whole_groups(&f) {
         return Ok(f.aggregate(Statistic::Mode.function(), [f.arg(0)], f.type_of(0)));
     }

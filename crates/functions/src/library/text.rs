@@ -81,21 +81,25 @@ pub(super) const ALL: &[Entry] = &[
         })
     }),
     ("chr char", "int", chr),
-    ("levenshtein", "string, string", |f| {
-        f.kernel(Int32, |call| {
-            call.each(|(a, b): (&str, &str)| strsim::levenshtein(a, b) as i32)
+    ("elt", "int, string or binary, string or binary...", elt),
+    ("quote", "string", |f| {
+        f.kernel(STRING, |call| {
+            call.each(|text: &str| format!("'{}'", text.replace('\'', r"\'")))
         })
     }),
-    ("elt", "int, string or binary, string or binary...", elt),
     ("soundex", "string", |f| {
         f.kernel(STRING, |call| call.each(super::soundex::soundex))
     }),
     ("format_string printf", "string, any...", format_string),
-    ("parse_url", "string, string, string?", parse_url),
+    (
+        "parse_url try_parse_url",
+        "string, string, string?",
+        parse_url,
+    ),
     ("url_encode", "string", |f| {
         f.kernel(STRING, |call| call.each(super::url::encode))
     }),
-    ("url_decode", "string", |f| {
+    ("url_decode try_url_decode", "string", |f| {
         f.kernel(STRING, |call| call.each(super::url::decode))
     }),
 ];

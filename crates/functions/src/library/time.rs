@@ -9,32 +9,36 @@ use arrow::{
         TimeUnit,
     },
 };
-use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Weekday};
+use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, Weekday};
 use datafusion_common::{Result as Computed, ScalarValue};
 
-use super::{Entry, Invocation, date_patterns::Pattern, int, latest::Latest};
+use super::{
+    Entry, Invocation, clock_times::time_as_timestamp, date_patterns::Pattern, int, latest::Latest,
+};
 use crate::{
     Result,
     semantics::{
         Arithmetic::*, Call, Civil, Kernel, Moment, OUT_OF_RANGE, Typed, Tz, WallClock, add_months,
         at_local, interval,
     },
-    types::{DAYS, MICROS, MONTHS, NTZ, STRING, UTC, stored},
+    types::{DAYS, MICROS, MONTHS, NTZ, STRING, TIME, UTC, stored},
 };
 
 const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
 
-const MICROS_PER_SECOND: i64 = 1_000_000;
-const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
-const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
-const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
+pub(super) const MICROS_PER_SECOND: i64 = 1_000_000;
+pub(super) const MICROS_PER_MINUTE: i64 = 60 * MICROS_PER_SECOND;
+pub(super) const MICROS_PER_HOUR: i64 = 60 * MICROS_PER_MINUTE;
+pub(super) const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;
 
 /// The [`Entry`] of a function that gives one part of a date or a timestamp, as an `INT`. Its
 /// parameter is of the kind `$kind`, and is read as a `$type`.
 macro_rules! part {
     ($names:literal, $kind:literal, $type:ty, $compute:expr) => {
         ($names, $kind, |f| {
-            f.kernel(Int32, |call| call.each::<$type, i32>($compute))
+            let value = time_as_timestamp(f.arg(0));
+            f.with_arguments([value])
+                .kernel(Int32, |call| call.each::<$type, i32>($compute))
         })
     };
 }
@@ -69,9 +73,18 @@ pub(super) const ALL: &[Entry] = &[
         day.iso_week().week() as i32
     }),
     part!("unix_date", "date", i32, |days| days),
-    part!("hour", "timestamp", WallClock, |at| at.hour() as i32),
-    part!("minute", "timestamp", WallClock, |at| at.minute() as i32),
-    part!("second", "timestamp", WallClock, |at| at.second() as i32),
+    part!("#yearofweek", "date", NaiveDate, |day| day
+        .iso_week()
+        .year()),
+    part!("#dow_iso", "date", NaiveDate, |day| {
+        day.weekday().number_from_monday() as i32
+    }),
+    part!("hour", "timestamp or time", WallClock, |at| at.hour()
+        as i32),
+    part!("minute", "timestamp or time", WallClock, |at| at.minute()
+        as i32),
+    part!("second", "timestamp or time", WallClock, |at| at.second()
+        as i32),
     ("dayname", "timestamp", |f| {
         f.call("date_format", [f.arg(0), Typed::text("EEE")])
     }),
@@ -114,7 +127,11 @@ pub(super) const ALL: &[Entry] = &[
             })
     }),
     ("timestampadd", "string, int, timestamp", timestamp_add),
-    ("timestampdiff", "string, instant, instant", timestamp_diff),
+    (
+        "timestampdiff timediff",
+        "string, instant, instant",
+        timestamp_diff,
+    ),
     ("trunc", "date, string", |f| {
         f.kernel(Date32, |call| {
             let mut periods = Latest::new();
@@ -126,24 +143,6 @@ pub(super) const ALL: &[Entry] = &[
     ("date_trunc", "string, instant", |f| {
         f.clone().kernel(f.timestamp(), date_trunc)
     }),
-    ("make_date", "int, int, int", |f| {
-        f.kernel(Date32, |call| {
-            call.each(|(year, month, day): (i64, i64, i64)| make_date(year, month, day))
-        })
-    }),
-    (
-        "make_timestamp",
-        "int, int, int, int, int, double",
-        make_timestamp,
-    ),
-    ("make_ym_interval", "int?, int?", |f| {
-        Ok(weighted_sum(f, &[12, 1])?.counted(&MONTHS, false))
-    }),
-    (
-        "make_dt_interval",
-        "int?, int?, int?, double?",
-        make_dt_interval,
-    ),
     ("date_from_unix_date", "int", |f| {
         let epoch = Typed::literal(ScalarValue::Date32(Some(0)));
         Add.apply(epoch, f.arg(0), &f.setting.zone)
@@ -166,14 +165,16 @@ pub(super) const ALL: &[Entry] = &[
         f.clone()
             .kernel(f.timestamp(), |call| call.each(|micros: i64| micros))
     }),
-    ("date_format", "instant, string", date_format),
+    ("date_format", "instant or time, string", date_format),
     ("from_unixtime", "int, string?", |f| {
         let f = f.with_defaults(1, [Typed::text(DEFAULT_PATTERN)]);
         f.call("date_format", [f.arg(0).cast(&f.timestamp())?, f.arg(1)])
     }),
-    ("to_timestamp try_to_timestamp", "any, string?", |f| {
-        parse(&f, &f.timestamp())
-    }),
+    (
+        "to_timestamp to_timestamp_ltz try_to_timestamp",
+        "any, string?",
+        |f| parse(&f, &f.timestamp()),
+    ),
     ("to_timestamp_ntz", "any, string?", |f| parse(&f, &NTZ)),
     ("to_date try_to_date", "any, string?", |f| {
         parse(&f, &Date32)
@@ -185,6 +186,7 @@ pub(super) const ALL: &[Entry] = &[
     ),
     ("from_utc_timestamp", "instant, string", from_utc_timestamp),
     ("to_utc_timestamp", "instant, string", to_utc_timestamp),
+    ("convert_timezone", "string, any, any?", convert_timezone),
 ];
 
 /// `timestampadd(unit, count, timestamp)`: the timestamp so many units later.
@@ -241,58 +243,6 @@ impl Unit {
     }
 }
 
-/// `make_timestamp(year, month, day, hour, minute, seconds)`, in the query's time zone.
-fn make_timestamp(f: Invocation) -> Result<Typed> {
-    let result = f.timestamp();
-    f.kernel(result, |call| {
-        let zone = call.zone();
-        call.each(
-            |(year, month, day, hour, minute, seconds): (i64, i64, i64, i64, i64, f64)| {
-                let date = make_date(year, month, day)?;
-                let start = date.and_time(start_of_minute(hour, minute, seconds)?);
-                let micros = TimeDelta::microseconds((seconds * 1e6).round() as i64);
-                let local = start.checked_add_signed(micros);
-                Ok::<_, String>(local.and_then(|local| at_local(&zone, local)))
-            },
-        )
-    })
-}
-
-/// The time `hour:minute:00`. It fails if any of the three is out of range, where 60 `seconds` are
-/// allowed.
-fn start_of_minute(hour: i64, minute: i64, seconds: f64) -> Result<NaiveTime, String> {
-    if (0.0..=60.0).contains(&seconds)
-        && let (Ok(hour), Ok(minute)) = (u32::try_from(hour), u32::try_from(minute))
-        && let Some(time) = NaiveTime::from_hms_opt(hour, minute, 0)
-    {
-        return Ok(time);
-    }
-    Err(format!("there is no time {hour}:{minute}:{seconds}"))
-}
-
-/// `make_dt_interval(days, hours, minutes, seconds)`, of which any at the end may be left out.
-fn make_dt_interval(f: Invocation) -> Result<Typed> {
-    let weights = [
-        MICROS_PER_DAY,
-        MICROS_PER_HOUR,
-        MICROS_PER_MINUTE,
-        MICROS_PER_SECOND,
-    ];
-    Ok(weighted_sum(f, &weights)?.counted(&MICROS, false))
-}
-
-/// The sum of the arguments, each multiplied by its weight and rounded to a `BIGINT`.
-fn weighted_sum(f: Invocation, weights: &[i64]) -> Result<Typed> {
-    let zone = &f.setting.zone;
-    let mut sum = int(0);
-    for (count, &weight) in f.arguments.iter().zip(weights) {
-        let product = Multiply.apply(count.clone(), int(weight), zone)?;
-        let term = f.call("round", [product])?.cast(&Int64)?;
-        sum = Add.apply(sum, term, zone)?;
-    }
-    Ok(sum)
-}
-
 /// `timestamp_seconds`. Unlike a cast, it gives a null for a NaN or an infinity.
 fn timestamp_seconds(f: Invocation) -> Result<Typed> {
     let kernel = Kernel::new("is_finite", Boolean, |call| call.each(f64::is_finite));
@@ -306,8 +256,12 @@ fn timestamp_seconds(f: Invocation) -> Result<Typed> {
 }
 
 /// `date_format(instant, pattern)`, whose pattern must be a constant.
-fn date_format(f: Invocation) -> Result<Typed> {
+fn date_format(mut f: Invocation) -> Result<Typed> {
     let pattern = Pattern::new(&f.literal_text(1)?)?;
+    if f.type_of(0) == TIME && !pattern.has_only_times() {
+        return f.refuse("writes a TIME only by its hours, minutes and seconds");
+    }
+    f.arguments[0] = time_as_timestamp(f.arg(0));
     if pattern.has_only_dates() {
         // Dates repeat where instants do not, and each is then written only once.
         let kernel = Kernel::with(&f.name, STRING, pattern, |pattern, call| {
@@ -365,6 +319,32 @@ fn to_utc_timestamp(f: Invocation) -> Result<Typed> {
     })
 }
 
+/// `convert_timezone(from, to, local)`: what the clocks of one zone show when those of another show
+/// `local`. Without `from`, that is the query's zone.
+fn convert_timezone(mut f: Invocation) -> Result<Typed> {
+    if f.arguments.len() == 2 {
+        f.arguments.insert(0, f.call("current_timezone", [])?);
+    }
+    let arguments = [f.arg(0), f.arg(1).cast(&STRING)?, f.arg(2).cast(&NTZ)?];
+    f.with_arguments(arguments).kernel(NTZ, |call| {
+        let (mut sources, mut targets) = (Latest::new(), Latest::new());
+        call.each(|(from, to, local): (&str, &str, Moment)| {
+            let from = sources.get(from, Tz::from_str).clone();
+            let to = targets.get(to, Tz::from_str).clone();
+            from.and_then(|from| {
+                let at = at_local(&from, local.naive_utc());
+                let to = to?;
+                Ok(at.map(|at| {
+                    at.with_timezone(&to)
+                        .naive_local()
+                        .and_utc()
+                        .timestamp_micros()
+                }))
+            })
+        })
+    })
+}
+
 /// `extract(field, value)`: one part of a date, a timestamp or an interval.
 fn extract(f: Invocation) -> Result<Typed> {
     let field = f.literal_text(0)?.to_lowercase();
@@ -406,7 +386,9 @@ fn function_for_field(field: &str) -> Option<&'static str> {
         "month" | "mon" => "month",
         "week" | "w" => "weekofyear",
         "day" | "d" => "day",
+        "yearofweek" => "#yearofweek",
         "dayofweek" | "dow" => "dayofweek",
+        "dayofweek_iso" | "dow_iso" => "#dow_iso",
         "doy" => "dayofyear",
         "hour" | "h" | "hr" => "hour",
         "minute" | "m" | "min" => "minute",
@@ -417,7 +399,7 @@ fn function_for_field(field: &str) -> Option<&'static str> {
 
 /// `extract('second', value)`, which is a decimal that has the microseconds too.
 fn extract_seconds(f: Invocation) -> Result<Typed> {
-    let value = f.arg(1);
+    let value = time_as_timestamp(f.arg(1));
     let micros = if stored(&value.data_type) == MICROS {
         Remainder.apply(value.count()?, int(MICROS_PER_MINUTE), &f.setting.zone)?
     } else {
@@ -468,15 +450,6 @@ fn parse(f: &Invocation, result: &DataType) -> Result<Typed> {
     kernel
         .call([f.arg(0).cast(&STRING)?, f.arg(1)])
         .cast(result)
-}
-
-fn make_date(year: i64, month: i64, day: i64) -> Result<NaiveDate, String> {
-    if let (Ok(year), Ok(month), Ok(day)) = (year.try_into(), month.try_into(), day.try_into())
-        && let Some(date) = NaiveDate::from_ymd_opt(year, month, day)
-    {
-        return Ok(date);
-    }
-    Err(format!("there is no date {year}-{month}-{day}"))
 }
 
 /// The first date after `day` that is the weekday of this `name`, of which two letters are enough.

@@ -19,7 +19,10 @@ use super::{
 };
 use crate::{
     Result,
-    types::{DAYS, IntervalRange, MICROS, MONTHS, STRING, Zone, stored, timestamp},
+    types::{
+        CALENDAR_INTERVAL, DAYS, IntervalRange, MICROS, MONTHS, STRING, TIME, Zone, stored,
+        timestamp,
+    },
 };
 
 /// An instant, with the zone whose clock it is read on.
@@ -68,6 +71,14 @@ impl Arithmetic {
         right: Typed,
         zone: &Zone,
     ) -> Result<Option<Typed>> {
+        let types = [&left.data_type, &right.data_type];
+        if types.contains(&&TIME) {
+            return self.on_times_of_day(name, left, right);
+        }
+        if types.contains(&&CALENDAR_INTERVAL) && !types.contains(&&Null) {
+            return self.on_calendar_intervals(name, left, right, zone);
+        }
+
         let has_null = left.data_type == Null || right.data_type == Null;
         let is_try = name.starts_with("try_");
 
@@ -97,10 +108,10 @@ impl Arithmetic {
                 self.shift(name, left, right, zone)?
             }
             Subtract if is_point(&left) && is_point(&right) => difference(name, left, right)?,
-            Add | Subtract | Divide if is_span(&left) && is_span(&right) => {
+            Add | Subtract | Divide | IntegerDivide if is_span(&left) && is_span(&right) => {
                 let shared = common_type(&left.data_type, &right.data_type)?;
                 let result = self.plan(left.count()?, right.count()?, zone, is_try)?;
-                if self == Divide {
+                if matches!(self, Divide | IntegerDivide) {
                     result
                 } else {
                     result.counted(&shared, is_try)

@@ -18,12 +18,12 @@ use datafusion_common::{Result as Computed, ScalarValue, exec_err};
 use datafusion_expr::Expr;
 
 use super::{
-    Call, Kernel, Moment, Typed, WallClock, at_local, calendar::SECOND, children, decimal,
-    intervals, parse, render::render_each, render_as, structs,
+    Call, Kernel, Moment, Typed, WallClock, at_local, calendar::SECOND, calendar_intervals,
+    children, decimal, intervals, parse, render::render_each, render_as, structs,
 };
 use crate::{
     Error, IntervalField, Result,
-    types::{IntervalRange, STRING, map_parts, sql_name, stored},
+    types::{CALENDAR_INTERVAL, IntervalRange, STRING, map_parts, sql_name, stored},
 };
 
 impl Typed {
@@ -93,6 +93,8 @@ fn is_allowed(from: &DataType, to: &DataType) -> bool {
     }
 
     match (from, to) {
+        (&STRING, &CALENDAR_INTERVAL) => true,
+        (Time64(_), _) => decimal::shape(to).is_some(),
         (&STRING, _) => {
             to.is_numeric() || matches!(to, Boolean | Binary | Date32 | Timestamp(..) | Time64(_))
         }
@@ -237,11 +239,18 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
         }),
         (&STRING, Date32) => call.each(|text: &str| parse::date(trim(text))),
         (&STRING, Time64(_)) => call.each(|text: &str| {
-            parse::time(trim(text)).map(|time| {
+            parse::time_on_any_clock(trim(text)).map(|time| {
                 i64::from(time.num_seconds_from_midnight()) * 1000 * SECOND
                     + i64::from(time.nanosecond())
             })
         }),
+        (&STRING, &CALENDAR_INTERVAL) => call.each(calendar_intervals::parse),
+        (Time64(_), _) if to.is_integer() => {
+            finish(call_giving(&Int64).each(|nanos: i64| nanos / (1000 * SECOND))?)
+        }
+        (Time64(_), Decimal128(..)) => {
+            finish(call_giving(&Decimal128(11, 6)).each(|nanos: i64| i128::from(nanos / 1000))?)
+        }
         (&STRING, Timestamp(_, Some(_))) => call.each(|text: &str| {
             let (local, written_zone) = parse::timestamp(trim(text), Some(zone))?;
             to_ticks(at_local(&written_zone.unwrap_or(zone), local)?)

@@ -179,7 +179,7 @@ fn count_of_fields(text: &str, range: IntervalRange) -> Option<i64> {
 
 /// The months or microseconds in `number` units of this `length`. Only seconds may have a fraction,
 /// which is cut off after its microseconds.
-fn amount(number: &str, length: i64) -> Option<i128> {
+pub(super) fn amount(number: &str, length: i64) -> Option<i128> {
     let (digits, scale) = decimal::parse(number)?;
     if scale != 0 && length != SECOND {
         return None;
@@ -191,7 +191,7 @@ fn amount(number: &str, length: i64) -> Option<i128> {
 }
 
 /// The field that a unit such as `weeks` counts towards, and the unit's length.
-fn unit(word: &str) -> Option<(IntervalField, i64)> {
+pub(super) fn unit(word: &str) -> Option<(IntervalField, i64)> {
     match word.strip_suffix('s').unwrap_or(word) {
         "week" => Some((Day, 7 * DAY)),
         "millisecond" => Some((Second, 1000)),

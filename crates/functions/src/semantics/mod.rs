@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod calendar;
+mod calendar_intervals;
 mod cast;
 mod civil;
 mod coercion;
@@ -24,6 +25,7 @@ mod rows;
 mod size;
 pub mod sum;
 mod texts;
+mod times_of_day;
 mod typed;
 mod wall_clock;
 mod zone;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use arrow::{
     array::{
         ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float64Array,
-        Int32Array, Int64Array,
+        Int32Array, Int64Array, IntervalMonthDayNanoArray,
     },
     buffer::{BooleanBuffer, NullBuffer, OffsetBuffer},
+    datatypes::IntervalMonthDayNano,
 };
 use chrono::NaiveDate;
 
@@ -77,7 +78,8 @@ plain_outcomes!(
     String,
     Vec<u8>,
     NaiveDate,
-    Moment
+    Moment,
+    IntervalMonthDayNano
 );
 
 /// Implements [`Value`] for types that are stored as numbers. An entry names the array, its numbers,
@@ -110,6 +112,7 @@ numbers! {
     f64: Float64Array, f64, f64::from;
     NaiveDate: Date32Array, i32, |day| day.to_epoch_days();
     Moment: Int64Array, i64, |at| at.timestamp_micros();
+    IntervalMonthDayNano: IntervalMonthDayNanoArray, IntervalMonthDayNano, |span| span;
 }
 
 impl Value for bool {

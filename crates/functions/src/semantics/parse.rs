@@ -2,7 +2,7 @@
 
 use std::{str::FromStr, time::SystemTime};
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike, Utc};
 
 use super::Tz;
 
@@ -113,6 +113,17 @@ pub(super) fn time(text: &str) -> Option<NaiveTime> {
         number(kept, 1, 9)? * 10_u32.pow(9 - kept.len() as u32)
     };
     NaiveTime::from_hms_nano_opt(hour, minute, second, nanos)
+}
+
+/// Reads a time of day, which may end in AM or PM.
+pub(super) fn time_on_any_clock(text: &str) -> Option<NaiveTime> {
+    let (clock, start_of_half) = match text.split_at_checked(text.len().saturating_sub(2)) {
+        Some((clock, half)) if half.eq_ignore_ascii_case("am") => (clock, 0),
+        Some((clock, half)) if half.eq_ignore_ascii_case("pm") => (clock, 12),
+        _ => return time(text),
+    };
+    let shown = time(clock.trim_end()).filter(|shown| (1..=12).contains(&shown.hour()))?;
+    shown.with_hour(start_of_half + shown.hour() % 12)
 }
 
 /// Reads a part of one or two digits, or gives `default` if the part is left out.

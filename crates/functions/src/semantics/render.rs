@@ -18,7 +18,7 @@ use super::{
     decimal, intervals, push_padded,
     rows::{CALENDAR, clock, raw_values},
 };
-use crate::types::{IntervalRange, STRING, map_parts};
+use crate::types::{CALENDAR_INTERVAL, IntervalRange, STRING, map_parts};
 
 /// Spells each value of the only argument of `call`, which is of a `declared` type.
 pub(super) fn render_each(call: &Call, declared: &DataType) -> Result<ArrayRef> {
@@ -93,6 +93,10 @@ pub fn render_as(values: &dyn Array, declared: &DataType, row: usize) -> Option<
             && let Some(count) = intervals::count_at(values, row) =>
         {
             intervals::spell(count, range)
+        }
+        &CALENDAR_INTERVAL => {
+            let spans = values.as_primitive::<arrow::datatypes::IntervalMonthDayNanoType>();
+            super::calendar_intervals::spell(spans.value(row))
         }
         DataType::List(item) => {
             let items = values.as_list::<i32>().value(row);

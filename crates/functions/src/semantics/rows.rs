@@ -8,7 +8,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, ListArray, make_array},
     buffer::{NullBuffer, OffsetBuffer, ScalarBuffer},
-    datatypes::{ArrowNativeType, DataType, TimeUnit},
+    datatypes::{ArrowNativeType, DataType, IntervalMonthDayNano, TimeUnit},
 };
 use chrono::{DateTime, NaiveDate, Utc};
 use datafusion_common::{DataFusionError, Result, exec_err};
@@ -237,6 +237,9 @@ arguments! {
     i64: |column| raw_values::<i64>(column), |values, row| values[row];
     i128: |column| raw_values::<i128>(column), |values, row| values[row];
     f64: |column| raw_values::<f64>(column), |values, row| values[row];
+    IntervalMonthDayNano:
+        |column| raw_values::<IntervalMonthDayNano>(column),
+        |values, row| values[row];
     bool: |column| column.as_boolean(), |values, row| values.value(row);
     &'a str: |column| column.as_string_view(), |values, row| values.value(row);
     &'a [u8]: |column| column.as_binary::<i32>(), |values, row| values.value(row);
@@ -344,4 +347,5 @@ tuples! {
     (A 0, B 1, C 2)
     (A 0, B 1, C 2, D 3)
     (A 0, B 1, C 2, D 3, E 4, F 5)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
 }

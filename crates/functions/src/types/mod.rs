@@ -29,6 +29,10 @@ pub const UTC: &str = "+00:00";
 pub const STRING: DataType = Utf8View;
 /// `TIMESTAMP_NTZ`: a day and a time, in no zone.
 pub const NTZ: DataType = Timestamp(TimeUnit::Microsecond, None);
+/// `TIME`: a time of day, which counts nanoseconds.
+pub const TIME: DataType = Time64(TimeUnit::Nanosecond);
+/// `INTERVAL` without fields, which counts months, days and nanoseconds apart.
+pub const CALENDAR_INTERVAL: DataType = Interval(IntervalUnit::MonthDayNano);
 /// `INTERVAL YEAR TO MONTH`, which counts months.
 pub const MONTHS: DataType = Interval(IntervalUnit::YearMonth);
 /// `INTERVAL DAY`, which counts whole days.

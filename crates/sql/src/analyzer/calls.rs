@@ -13,29 +13,38 @@ use fatwood_functions::{
     types::stored,
 };
 
-use super::{Analyzer, Scope, group, unsupported};
+use super::{Analyzer, Scope, group, time_windows::is_time_window, unsupported};
 use crate::{
     Error, Result,
+    environment::Environment,
     parser::ast::{
         self, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
+        helpers::attached_token::AttachedToken,
     },
 };
 
 /// Functions whose first of three arguments is a unit, written as a bare word. Each is listed with
 /// the built-in function that it then stands for.
-const TAKE_UNITS: [(&str, &str); 6] = [
+const TAKE_UNITS: [(&str, &str); 7] = [
     ("timestampadd", "timestampadd"),
     ("dateadd", "timestampadd"),
     ("date_add", "timestampadd"),
     ("timestampdiff", "timestampdiff"),
+    ("timediff", "timestampdiff"),
     ("datediff", "timestampdiff"),
     ("date_diff", "timestampdiff"),
 ];
+
+/// The aggregates that take their values from `WITHIN GROUP (ORDER BY value)`.
+const ORDERED_SETS: [&str; 3] = ["mode", "percentile_cont", "percentile_disc"];
 
 impl Analyzer {
     /// Resolves a call. A function that the program has registered hides a built-in one.
     pub(super) fn call(&mut self, call: &ast::Function, scope: &Scope) -> Result<Typed> {
         let name = function_name(call);
+        if self.is_sql_function(&name) {
+            return self.call_sql_function(&name, call, scope);
+        }
         let arguments = arguments(call)?;
         let setting = self.call_context();
         // A column hides a function that needs no parentheses, such as `current_date`.
@@ -69,14 +78,7 @@ impl Analyzer {
                 )));
             }
             None if library::names().all(|known| known != name) => {
-                let known = library::names()
-                    // The closure shortens the `'static` lifetime to that of the other names.
-                    .map(|name| -> &str { name })
-                    .chain(self.environment.functions.keys().map(String::as_str));
-                return Err(Error::Plan(format!(
-                    "unknown function '{name}'{}",
-                    suggest(&name, known)
-                )));
+                return Err(unknown_function(&name, &self.environment));
             }
             _ if !is_plain => {
                 return Err(Error::Plan(format!(
@@ -88,6 +90,7 @@ impl Analyzer {
 
         match user_function {
             Some(function) => function.call(self.exprs(&arguments, scope)?, &over, &setting.zone),
+            None if is_time_window(&name) => self.time_window_of(call),
             None => self.call_built_in(&setting, &name, &arguments, over, scope),
         }
     }
@@ -105,10 +108,17 @@ impl Analyzer {
         let with_unit = TAKE_UNITS.iter().find(|(written, _)| *written == name);
         match (name, arguments) {
             ("struct", _) => self.structure(arguments.iter(), scope),
+            ("input_file_name", []) => self.name(&["_file".into()], scope).map_err(|_| {
+                Error::Plan("input_file_name needs one table of files in its own FROM".into())
+            }),
+            ("input_file_name", _) => Err(Error::Plan("input_file_name takes no argument".into())),
             ("arrays_zip", [_, ..]) => self.zipped(arguments, scope),
             ("count", [] | [Sql::Wildcard(_)]) if !over.is_distinct => {
                 setting.call_over("count", vec![Typed::literal(1_i64)], over)
             }
+            ("count", [Sql::QualifiedWildcard(..)]) => Err(Error::Plan(
+                "count takes no table.*; write count(*), or count a column of that table".into(),
+            )),
             ("grouping", [key]) => {
                 group::grouping(vec![self.expr(key, scope)?]).cast(&DataType::Int8)
             }
@@ -119,7 +129,7 @@ impl Analyzer {
                 values.extend(self.exprs(&arguments[1..], scope)?);
                 setting.call(built_in, values)
             }
-            _ if HIGHER_ORDER.contains(&name) => {
+            _ if HIGHER_ORDER.contains(&name) || (name == "array_sort" && arguments.len() == 2) => {
                 let mut arguments = LambdaArguments {
                     analyzer: self,
                     arguments,
@@ -130,8 +140,8 @@ impl Analyzer {
             _ => {
                 let mut values = Vec::new();
                 for argument in arguments {
-                    if let Sql::Wildcard(_) = argument {
-                        let columns = self.wildcard(&[], scope)?;
+                    if let Some(table) = table_of_wildcard(argument) {
+                        let columns = self.wildcard(&table, scope)?;
                         values.extend(columns.into_iter().map(|(_, value)| value));
                     } else {
                         values.push(self.expr(argument, scope)?);
@@ -145,7 +155,7 @@ impl Analyzer {
     /// Resolves all that a call has beside its name and its arguments.
     fn modifiers(&mut self, call: &ast::Function, scope: &Scope) -> Result<Modifiers> {
         let mut nulls = call.null_treatment;
-        let mut order = &call.within_group;
+        let mut order = &call.within_group[..];
         let mut is_distinct = false;
         if let FunctionArguments::List(list) = &call.args {
             is_distinct = list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct);
@@ -158,6 +168,14 @@ impl Analyzer {
                     other => return unsupported(other),
                 }
             }
+        }
+        let mut within_group = None;
+        if let [key] = &call.within_group[..]
+            && ORDERED_SETS.contains(&&*function_name(call))
+        {
+            let ascends = key.options.sort != Some(ast::OrderBySort::Desc);
+            within_group = Some((self.expr(&key.expr, scope)?, ascends));
+            order = &[];
         }
         if call.over.is_some() && !order.is_empty() {
             return unsupported("an order of its own in a window function");
@@ -187,6 +205,7 @@ impl Analyzer {
             ignores_nulls: nulls == Some(ast::NullTreatment::IgnoreNulls),
             filter: conditions.into_iter().reduce(Expr::and),
             order,
+            within_group,
             window,
         };
         Ok(Modifiers { over, is_plain })
@@ -196,6 +215,12 @@ impl Analyzer {
         let value = self.expr(&key.expr, scope)?;
         sorted(value, &key.options)
     }
+}
+
+/// The error for a name that is no function's.
+pub(crate) fn unknown_function(name: &str, environment: &Environment) -> Error {
+    let suggestion = suggest(name, environment.function_names());
+    Error::Plan(format!("unknown function '{name}'{suggestion}"))
 }
 
 /// A sort key for `value`. Unless `options` say otherwise, nulls sort as the least values.
@@ -281,15 +306,21 @@ impl EnclosingScope for LambdaArguments<'_> {
     }
 }
 
-/// The name of the called function, in lower case.
+/// The [name](dotted_name) of the called function.
 pub(super) fn function_name(call: &ast::Function) -> String {
-    call.name
-        .0
+    dotted_name(&call.name)
+}
+
+/// A function's name in lower case, and without that of the only database.
+pub(super) fn dotted_name(name: &ast::ObjectName) -> String {
+    name.0
         .iter()
         .filter_map(|part| part.as_ident())
         .map(|part| part.value.to_lowercase())
         .collect::<Vec<_>>()
         .join(".")
+        .trim_start_matches("default.")
+        .to_owned()
 }
 
 /// The [plain arguments](plain_arguments) of a call.
@@ -301,13 +332,28 @@ pub(super) fn arguments(call: &ast::Function) -> Result<Vec<Sql>> {
     }
 }
 
+/// The name before the star if `argument` is `name.*`, which is empty for a bare `*`.
+pub(super) fn table_of_wildcard(argument: &Sql) -> Option<Vec<ast::Ident>> {
+    match argument {
+        Sql::Wildcard(_) => Some(Vec::new()),
+        Sql::QualifiedWildcard(name, _) => {
+            let parts = name.0.iter().filter_map(|part| part.as_ident());
+            Some(parts.cloned().collect())
+        }
+        _ => None,
+    }
+}
+
 /// The expressions of `arguments`, which must be unnamed. A `*` becomes [`Sql::Wildcard`].
 pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<Sql>> {
     let plain = |argument: &FunctionArg| match argument {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr.clone()),
-        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => Ok(Sql::Wildcard(
-            ast::helpers::attached_token::AttachedToken::empty(),
-        )),
+        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => {
+            Ok(Sql::Wildcard(AttachedToken::empty()))
+        }
+        FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table)) => Ok(
+            Sql::QualifiedWildcard(table.clone(), AttachedToken::empty()),
+        ),
         other => unsupported(format!("the argument {other}")),
     };
     arguments.iter().map(plain).collect()

@@ -10,7 +10,7 @@ use sqlparser::ast::Spanned;
 
 use super::{
     Analyzer, Scope,
-    calls::{arguments, function_name},
+    calls::{arguments, function_name, table_of_wildcard},
     literal, placed, unsupported,
 };
 use crate::{
@@ -358,8 +358,8 @@ impl Analyzer {
     ) -> Result<Typed> {
         let mut fields = Vec::new();
         for value in values {
-            if let Sql::Wildcard(_) = value {
-                fields.extend(self.wildcard(&[], scope)?);
+            if let Some(table) = table_of_wildcard(value) {
+                fields.extend(self.wildcard(&table, scope)?);
             } else {
                 let name = field_name(value).unwrap_or_else(|| format!("col{}", fields.len() + 1));
                 fields.push((name, self.expr(value, scope)?));

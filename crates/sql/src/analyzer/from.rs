@@ -9,6 +9,7 @@ use sqlparser::ast::Spanned;
 
 use super::{
     Analyzer, Attribute, Relation, Scope,
+    calls::dotted_name,
     generators::{TableAlias, table_generator},
     placed,
     subquery::subquery,
@@ -31,12 +32,22 @@ impl Analyzer {
                 Some(left) => self.joined(left, JoinType::Inner, relation, &Constraint::None)?,
             };
             for join in joins {
-                let (kind, constraint) = join_kind(&join.join_operator)?;
-                rows = self.joined(rows, kind, &join.relation, &constraint)?;
+                rows = self.join_with(rows, join)?;
             }
             all = Some(rows);
         }
         all.map_or_else(one_row, Ok)
+    }
+
+    /// Applies one `JOIN` to `left`.
+    pub(super) fn join_with(&mut self, left: Relation, join: &ast::Join) -> Result<Relation> {
+        let (kind, constraint) = join_kind(&join.join_operator)?;
+        // `ASOF` reaches the parser as `GLOBAL`.
+        if join.global {
+            let right = self.factor(&join.relation, &[])?;
+            return self.join_as_of(left, kind, right, &constraint);
+        }
+        self.joined(left, kind, &join.relation, &constraint)
     }
 
     /// Joins `left` with the next table of `FROM`, which may be a generator over its columns.
@@ -100,9 +111,7 @@ impl Analyzer {
                 let parts: Vec<&ast::Ident> =
                     name.0.iter().filter_map(|part| part.as_ident()).collect();
                 let rows = match args {
-                    Some(arguments) => {
-                        self.table_function(&name.to_string().to_lowercase(), &arguments.args)
-                    }
+                    Some(arguments) => self.table_function(&dotted_name(name), &arguments.args),
                     None => self.named(&parts),
                 };
                 let rows = rows.map_err(|error| placed(error, name.span()))?;
@@ -120,6 +129,16 @@ impl Analyzer {
                 alias,
                 sample,
             } => (self.lateral_subquery(subquery, left)?, alias, sample),
+            TableFactor::Function {
+                name,
+                args,
+                with_ordinality: false,
+                alias,
+                ..
+            } if self.is_sql_function(&dotted_name(name)) => {
+                let rows = self.call_table_function(&dotted_name(name), args, left)?;
+                (rows, alias, &None)
+            }
             TableFactor::NestedJoin {
                 table_with_joins,
                 alias,
@@ -181,7 +200,11 @@ impl Analyzer {
     }
 
     /// Applies a `TABLESAMPLE` clause.
-    fn table_sample(&mut self, rows: Relation, sample: &ast::TableSample) -> Result<Relation> {
+    pub(super) fn table_sample(
+        &mut self,
+        rows: Relation,
+        sample: &ast::TableSample,
+    ) -> Result<Relation> {
         let seed = sample
             .seed
             .as_ref()

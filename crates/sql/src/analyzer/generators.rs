@@ -104,12 +104,28 @@ pub(super) fn generator_arguments(call: &ast::Function) -> Result<Vec<ast::Expr>
         _ => true,
     };
     if is_plain && call.filter.is_none() && call.over.is_none() && call.within_group.is_empty() {
-        return arguments(call);
+        return match &call.args {
+            ast::FunctionArguments::List(list) => with_names_dropped(&list.args),
+            _ => arguments(call),
+        };
     }
     let name = function_name(call);
     Err(Error::Plan(format!(
         "{name} is no aggregate, so it takes no DISTINCT, FILTER, ORDER BY or OVER"
     )))
+}
+
+/// The arguments of a generator. Spark calls the only one of `explode` `collection`, and that of `inline`
+/// `input`.
+fn with_names_dropped(arguments: &[ast::FunctionArg]) -> Result<Vec<ast::Expr>> {
+    match arguments {
+        [ast::FunctionArg::Named { name, arg, .. }]
+            if ["collection", "input"].contains(&&*name.value) =>
+        {
+            plain_arguments(&[ast::FunctionArg::Unnamed(arg.clone())])
+        }
+        _ => plain_arguments(arguments),
+    }
 }
 
 /// A call of a generator that stands as a table in `FROM`.
@@ -184,7 +200,7 @@ pub(super) fn table_generator(factor: &TableFactor) -> Result<Option<TableGenera
     }
     Ok(Some(TableGenerator {
         name,
-        arguments: plain_arguments(arguments)?,
+        arguments: with_names_dropped(arguments)?,
         alias: alias.as_ref().map(TableAlias::from).unwrap_or_default(),
     }))
 }

@@ -7,7 +7,7 @@ use sqlparser::ast::Spanned;
 
 use super::{
     Analyzer, Attribute, Scope, calls::function_name, generators::generator_arguments, placed,
-    relation::Visibility, unsupported,
+    relation::Visibility, spark_names::spark_name, time_windows::is_time_window, unsupported,
 };
 use crate::{
     Error, Result,
@@ -82,6 +82,7 @@ impl Analyzer {
                 let value = self.expr(expr, &scope)?;
                 let name = match aliases.first() {
                     Some(alias) => alias.value.clone(),
+                    None if self.environment.settings.has_spark_names => spark_name(expr),
                     None => item_name(expr),
                 };
                 items.push(name, value);
@@ -126,7 +127,8 @@ impl Analyzer {
         Ok(())
     }
 
-    /// The columns that a `*` or `table.*` stands for, without those of its `EXCLUDE` or `EXCEPT`.
+    /// The columns that a `*` or `table.*` stands for, without those of its `EXCLUDE` or `EXCEPT`, and with the
+    /// values of its `REPLACE`.
     fn expand(&mut self, item: &SelectItem, scope: &Scope) -> Result<Vec<(String, Typed)>> {
         let (table, options) = match item {
             SelectItem::Wildcard(options) => (Vec::new(), options),
@@ -165,6 +167,22 @@ impl Analyzer {
                     name.value,
                     suggest(&name.value, columns.iter().map(|(known, _)| &**known))
                 )));
+            }
+        }
+        for replacement in options
+            .opt_replace
+            .iter()
+            .flat_map(|replace| &replace.items)
+        {
+            let name = &replacement.column_name.value;
+            let value = self.expr(&replacement.expr, scope)?;
+            let is_named = |known: &str| known.to_lowercase() == name.to_lowercase();
+            if !columns.iter().any(|(known, _)| is_named(known)) {
+                let suggestion = suggest(name, columns.iter().map(|(known, _)| &**known));
+                return Err(Error::Plan(format!("unknown column '{name}'{suggestion}")));
+            }
+            for (_, old) in columns.iter_mut().filter(|(known, _)| is_named(known)) {
+                *old = value.clone();
             }
         }
         Ok(columns)
@@ -241,6 +259,7 @@ pub(crate) fn item_name(expr: &Sql) -> String {
         {
             item_name(inner)
         }
+        Sql::Function(call) if is_time_window(&function_name(call)) => function_name(call),
         _ => crate::plan::untagged(expr)
             .to_string()
             .replace(" // ", " DIV "),

@@ -13,9 +13,9 @@ use crate::{
 };
 
 /// The columns of both sides for one name of `USING`.
-struct KeyPair {
-    left: Attribute,
-    right: Attribute,
+pub(super) struct KeyPair {
+    pub left: Attribute,
+    pub right: Attribute,
 }
 
 impl Analyzer {
@@ -92,7 +92,7 @@ impl Analyzer {
 
     /// Shows one column for each pair of `keys`, before all others. The pair's own columns can
     /// still be named with their tables.
-    fn merge_keys(
+    pub(super) fn merge_keys(
         &mut self,
         mut joined: Relation,
         kind: JoinType,

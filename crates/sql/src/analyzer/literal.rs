@@ -40,6 +40,13 @@ impl Analyzer {
     fn parameter(&mut self, name: &str) -> Result<Typed> {
         let environment = self.environment.clone();
         let Some(value) = environment.parameters.get(&name.to_lowercase()) else {
+            if name.starts_with('?') {
+                return Err(Error::Plan(
+                    "a ? takes its value from EXECUTE IMMEDIATE … USING, and has none here; \
+                     any other parameter has a name, such as :least"
+                        .into(),
+                ));
+            }
             let known = environment.parameters.keys().map(|name| &**name);
             return Err(Error::Plan(format!(
                 "the parameter :{name} has no value{}",
@@ -81,7 +88,7 @@ impl Analyzer {
     }
 
     /// The type that a name such as `DECIMAL(10, 2)` stands for.
-    pub(super) fn data_type(&self, written: &impl ToString) -> Result<DataType> {
+    pub fn data_type(&self, written: &impl ToString) -> Result<DataType> {
         let parsed = fatwood_formats::schema::parse_declared(&written.to_string())
             .map_err(|cause| Error::Plan(cause.to_string()))?;
         Ok(types::of(&parsed, &self.environment.settings.zone))

@@ -5,6 +5,7 @@
 //! in another case. What the user calls it is in its [`Attribute`].
 
 mod aggregate;
+mod as_of;
 mod calls;
 mod closures;
 mod columns;
@@ -23,6 +24,7 @@ mod literal;
 mod names;
 mod nulls;
 mod origins;
+mod pipes;
 mod pivot;
 mod plan;
 mod projection;
@@ -32,13 +34,17 @@ mod relation;
 mod rewrite;
 mod select;
 mod sets;
+mod spark_names;
+mod sql_functions;
 mod subquery;
 mod tables;
+mod time_windows;
 mod windows;
 mod with;
 
 use std::{collections::HashMap, sync::Arc};
 
+pub(crate) use calls::unknown_function;
 use datafusion_common::Column;
 use datafusion_expr::Expr;
 use fatwood_functions::{
@@ -94,6 +100,10 @@ struct Lexical {
     common_tables: Vec<Arc<with::CommonTable>>,
     /// The parameters of the enclosing lambdas, by their names in lower case.
     lambdas: Vec<(String, Typed)>,
+    /// The arguments of the function in SQL whose body this is.
+    arguments: Option<Arc<sql_functions::Arguments>>,
+    /// The call of `window` or `session_window` in the nearest `SELECT` that has one, and its column.
+    time_window: Option<Arc<(String, Typed)>>,
     /// How tables are to be joined, by their names in lower case.
     hints: Vec<(String, Strategy)>,
     /// A pivot's condition on every aggregate.

@@ -1,5 +1,5 @@
-//! What a name in an expression means: a lambda's parameter, a column, an item of the select list
-//! or an outer column.
+//! What a name in an expression means: a lambda's parameter, a column, an item of the select list,
+//! an outer column, a function's parameter or a variable.
 
 use arrow::datatypes::DataType;
 use arrow::datatypes::Field;
@@ -112,7 +112,25 @@ impl Analyzer {
                 ));
             }
         }
-        Err(unknown_column(parts, scope))
+        if let Some(arguments) = &self.lexical.arguments
+            && let Some((value, parts_used)) =
+                arguments.find(&folded, !self.lexical.outer.is_empty())?
+        {
+            return Ok(Match::new(value, parts_used));
+        }
+        self.declared_variable(&folded)
+            .ok_or_else(|| unknown_column(parts, scope))
+    }
+
+    /// The variable that the leading `parts` name, as `system.session.name`, `session.name` or `name`.
+    fn declared_variable(&self, parts: &[String]) -> Option<Match<Typed>> {
+        let prefixes: [&[&str]; 3] = [&["system", "session"], &["session"], &[]];
+        prefixes.into_iter().find_map(|prefix| {
+            let (written, rest) = parts.split_at_checked(prefix.len())?;
+            let variable = self.environment.declared.get(rest.first()?)?;
+            let value = variable.value.clone().keeping_its_type();
+            (written == prefix).then(|| Match::new(value, prefix.len() + 1))
+        })
     }
 
     /// What [`DataFrame::col`](crate::DataFrame::col) stands for. `tag` has the frame's own tag and
@@ -158,7 +176,7 @@ fn last_named<'a>(values: &'a [(String, Typed)], name: &str) -> Option<&'a Typed
 }
 
 /// A reference from a subquery to a column of an enclosing query.
-fn outer_reference(outer: &Attribute) -> Typed {
+pub(super) fn outer_reference(outer: &Attribute) -> Typed {
     let field = Field::new(&outer.column.name, stored(&outer.data_type), true);
     let reference = Expr::OuterReferenceColumn(field.into(), outer.column.clone());
     Typed::new(reference, outer.data_type.clone())

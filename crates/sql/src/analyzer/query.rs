@@ -26,7 +26,9 @@ impl Analyzer {
         }
         let body = |this: &mut Self| {
             let rows = this.ordered(query)?;
-            this.limited(rows, query)
+            let rows = this.limited(rows, query)?;
+            let mut steps = query.pipe_operators.iter();
+            steps.try_fold(rows, |rows, step| this.pipe(rows, step))
         };
         match &query.with {
             Some(with) => self.with(with, body),
@@ -101,24 +103,33 @@ impl Analyzer {
                 set_quantifier,
                 right,
             } => {
-                use ast::{SetOperator::*, SetQuantifier::*};
+                use ast::SetOperator::*;
                 let left = self.body(left)?;
                 let right = self.body(right)?;
-                let (left, right) = if matches!(set_quantifier, ByName | AllByName | DistinctByName)
-                {
-                    self.by_name(left, right, true)?
-                } else {
-                    (left, right)
-                };
                 let how = match op {
                     Union => SetOperation::Union,
                     Intersect => SetOperation::Intersect,
                     Except | Minus => SetOperation::Except,
                 };
-                self.combine(left, how, matches!(set_quantifier, All | AllByName), right)
+                self.set_operation(left, how, *set_quantifier, right)
             }
             other => unsupported(other),
         }
+    }
+
+    /// Combines two queries, with a `quantifier` such as `ALL` or `BY NAME`.
+    pub(super) fn set_operation(
+        &mut self,
+        mut left: Relation,
+        how: SetOperation,
+        quantifier: ast::SetQuantifier,
+        mut right: Relation,
+    ) -> Result<Relation> {
+        use ast::SetQuantifier::*;
+        if matches!(quantifier, ByName | AllByName | DistinctByName) {
+            (left, right) = self.by_name(left, right, true)?;
+        }
+        self.combine(left, how, matches!(quantifier, All | AllByName), right)
     }
 
     /// A table of text with the columns `names`, which may have no rows.

@@ -1,6 +1,6 @@
 //! `SELECT`: its clauses, in the order in which they apply.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use datafusion_common::tree_node::TreeNode;
 use datafusion_expr::{Expr, SortExpr};
@@ -142,6 +142,7 @@ impl Analyzer {
             ast::GroupByExpr::Expressions(keys, more) if keys.is_empty() && more.is_empty() => None,
             group => Some(group),
         };
+        let all_columns = [SelectItem::Wildcard(Default::default())];
         let selection = Selection {
             group,
             having: select.having.as_ref(),
@@ -149,7 +150,10 @@ impl Analyzer {
             windows: &select.named_window,
             is_distinct: select.distinct == Some(ast::Distinct::Distinct),
             order,
-            items: &select.projection,
+            items: match select.flavor {
+                ast::SelectFlavor::FromFirstNoSelect => &all_columns,
+                _ => &select.projection,
+            },
         };
         rows = self.selection(rows, selection)?;
 
@@ -225,6 +229,15 @@ impl Analyzer {
         mut rows: Relation,
         selection: Selection,
     ) -> Result<Relation> {
+        // A subquery must not take the window of the query around it for its own.
+        let window = self.add_time_window(&mut rows, &selection)?.map(Arc::new);
+        let outer_window = std::mem::replace(&mut self.lexical.time_window, window);
+        let selected = self.apply_clauses(rows, selection);
+        self.lexical.time_window = outer_window;
+        selected
+    }
+
+    fn apply_clauses(&mut self, mut rows: Relation, selection: Selection) -> Result<Relation> {
         if selection.group.is_some_and(has_grouping_sets) {
             self.copy_aliased_columns(&mut rows)?;
         }
@@ -362,8 +375,8 @@ impl Analyzer {
         Ok(rows.keep(shown)?.distinct()?.sort(order))
     }
 
-    /// Resolves the keys of an `ORDER BY`. `ALL` stands for every item, unless something has that
-    /// name.
+    /// Resolves the keys of an `ORDER BY`. `ALL` stands for every item, unless a column or an item
+    /// has that name.
     fn order(
         &mut self,
         keys: &[ast::OrderByExpr],
@@ -378,7 +391,8 @@ impl Analyzer {
             },
         ] = keys
             && all.value.eq_ignore_ascii_case("all")
-            && self.name(std::slice::from_ref(all), scope).is_err()
+            && !scope.columns.iter().any(|column| column.is_named("all"))
+            && !scope.items.iter().any(|(name, _)| name == "all")
         {
             return scope
                 .items

@@ -55,6 +55,7 @@ impl Analyzer {
 
     /// The files at `path`. Inside a stored view, a relative path starts from the view's folder.
     fn path(&self, path: &str) -> Files {
+        let path = &*crate::at_home(path);
         let is_local = !path.contains("://") && path != "-";
         match &self.lexical.folder {
             Some(folder) if is_local => Files::new(Path::new(folder).join(path)),
@@ -92,7 +93,7 @@ impl Analyzer {
                 self.with_fixed_lengths(rows, &table.schema)
             }
             Some(Definition::View(view)) => self.stored_view(name, view),
-            None => Err(environment.unknown_table(name)),
+            None | Some(Definition::Function(_)) => Err(environment.unknown_table(name)),
         }
     }
 
@@ -112,7 +113,7 @@ impl Analyzer {
     /// Resolves a view of the catalog, with the columns that it had when it was stored.
     fn stored_view(&mut self, name: &str, view: &View) -> Result<Relation> {
         let query = parser::query(&view.sql, view.double_quotes)?;
-        let ends = self.fixed_ends(&query.body);
+        let ends = self.fixed_ends_of_query(&query);
         let folder = Some(view.folder.clone());
         let stored = Unresolved::source(
             &self.environment.only_stored(),
@@ -128,6 +129,14 @@ impl Analyzer {
                 Err(Error::Plan(format!("in the view {name}: {why}")))
             }
             rows => rows?.alias(name, &view.columns),
+        }
+    }
+
+    fn fixed_ends_of_query(&self, query: &ast::Query) -> FixedEnds {
+        if query.pipe_operators.is_empty() {
+            self.fixed_ends(&query.body)
+        } else {
+            FixedEnds::default()
         }
     }
 
@@ -148,7 +157,7 @@ impl Analyzer {
                     trailing: items.iter().rev().take_while(is_one_column).count(),
                 }
             }
-            SetExpr::Query(query) => self.fixed_ends(&query.body),
+            SetExpr::Query(query) => self.fixed_ends_of_query(query),
             SetExpr::SetOperation {
                 set_quantifier: ByName | AllByName | DistinctByName,
                 left,
@@ -162,7 +171,7 @@ impl Analyzer {
         }
     }
 
-    /// Resolves `range(…)` or `read(…)`. Generators are not handled here.
+    /// Resolves `range(…)`, `read(…)` or a function in SQL. Generators are not handled here.
     pub(super) fn table_function(
         &mut self,
         name: &str,
@@ -171,6 +180,7 @@ impl Analyzer {
         match (name, arguments) {
             ("range", [_, ..]) if arguments.len() <= 4 => self.range_table(arguments),
             ("read", [path, options @ ..]) => self.read_table(path, options),
+            _ if self.is_sql_function(name) => self.call_table_function(name, arguments, &[]),
             _ => Err(Error::Plan(format!(
                 "{name} with these arguments makes no table; \
                  range(END), range(START, END, STEP), read(PATH) and explode(ARRAY) do"

@@ -31,7 +31,7 @@ enum Body {
     Inline {
         definition: Box<ast::Cte>,
         is_recursive: bool,
-        lexical: Lexical,
+        lexical: Box<Lexical>,
     },
     /// Rows that are computed once, and scanned by each use.
     Materialized {
@@ -53,7 +53,7 @@ impl Analyzer {
             let mut materialized = Vec::new();
             for table in &with.cte_tables {
                 let name = table.alias.name.value.to_lowercase();
-                let is_computed_once = is_materialized(table) || is_random(table);
+                let is_computed_once = is_materialized(table) || this.is_random(table);
                 let table_body = if is_computed_once && this.lexical.outer.is_empty() {
                     let id = MaterializedCteId::next();
                     let rows = this.define(table, with.recursive)?;
@@ -64,7 +64,7 @@ impl Analyzer {
                     Body::Inline {
                         definition: table.clone().into(),
                         is_recursive: with.recursive,
-                        lexical: this.lexical.clone(),
+                        lexical: this.lexical.clone().into(),
                     }
                 };
                 this.lexical.common_tables.push(Arc::new(CommonTable {
@@ -99,7 +99,7 @@ impl Analyzer {
                 lexical,
             } => self.expand_definition(name, |this| {
                 this.within(
-                    |current| *current = lexical.clone(),
+                    |current| *current = Lexical::clone(lexical),
                     |this| this.define(definition, *is_recursive),
                 )
             }),
@@ -140,9 +140,10 @@ impl Analyzer {
                 if table.query.order_by.is_some()
                     || table.query.limit_clause.is_some()
                     || table.query.with.is_some()
+                    || !table.query.pipe_operators.is_empty()
                 {
                     return unsupported(
-                        "ORDER BY, LIMIT or WITH in a recursive table's own definition",
+                        "ORDER BY, LIMIT, |> or WITH in a recursive table's own definition",
                     );
                 }
                 let first = self.body(left)?.alias(&name, &names)?;
@@ -196,18 +197,31 @@ impl Analyzer {
         let plan = RecursiveQuery::try_new(label, first.plan, later.plan, is_distinct).planned()?;
         Ok(Relation::new(LogicalPlan::RecursiveQuery(plan), names).with_declared_types(types))
     }
-}
 
-/// Whether `table` calls a random function. Every use of such a table must see the same rows.
-fn is_random(table: &ast::Cte) -> bool {
-    const RANDOM: [&str; 4] = ["rand", "randn", "random", "uuid"];
-    let search = ast::visit_expressions(table, |expr| match expr {
-        ast::Expr::Function(call) if RANDOM.contains(&&*function_name(call)) => {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
-    });
-    search.is_break()
+    /// Whether `table` may call a random function. Every use of such a table must see the same rows.
+    fn is_random(&self, table: &ast::Cte) -> bool {
+        const RANDOM: [&str; 4] = ["rand", "randn", "random", "uuid"];
+        // The functions in SQL may call each other, so they are all taken to be random if one is.
+        let has_random_function = || {
+            let environment = &self.environment;
+            let mut functions = environment
+                .function_names()
+                .filter_map(|name| environment.sql_function(name));
+            functions.any(|function| {
+                RANDOM
+                    .iter()
+                    .any(|name| function.sql.to_lowercase().contains(name))
+            })
+        };
+        let is_random = |name: &str| {
+            RANDOM.contains(&name) || (self.is_sql_function(name) && has_random_function())
+        };
+        let search = ast::visit_expressions(table, |expr| match expr {
+            ast::Expr::Function(call) if is_random(&function_name(call)) => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        });
+        search.is_break()
+    }
 }
 
 /// Whether `body` reads a table called `name`, which is in lower case.

@@ -18,7 +18,8 @@ use serde::{Deserialize, Serialize};
 use super::{Catalog, Definition, Table};
 use crate::Result;
 
-const VERSION: u32 = 1;
+/// Version 2 adds functions. A change without one is written as version 1, which earlier releases read.
+const VERSION: u32 = 2;
 /// A change whose number is a multiple of this lists all entries.
 const FULL_LISTING_INTERVAL: u64 = 64;
 
@@ -116,8 +117,10 @@ impl Warehouse {
                 }
             }
             entries.extend(changed);
+            let mut definitions = entries.values().flatten();
+            let has_function = definitions.any(|entry| matches!(entry, Definition::Function(_)));
             let change = Change {
-                fatwood: VERSION,
+                fatwood: if has_function { VERSION } else { 1 },
                 id,
                 entries,
             };

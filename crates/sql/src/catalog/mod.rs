@@ -1,4 +1,4 @@
-//! The tables and views of a warehouse.
+//! The tables, views and functions of a warehouse.
 //!
 //! These types are its stored form, so a change to one needs a new version in [`log`]. They hold
 //! only our own names, text and numbers: types are spelled as in SQL, and a view is its query as it
@@ -13,9 +13,12 @@ pub(crate) use log::Warehouse;
 use serde::{Deserialize, Serialize};
 pub(crate) use transaction::Transaction;
 
-use crate::{Error, Result, parser::Quotes};
+use crate::{
+    Error, Result,
+    parser::{Parameter, Quotes, Returns},
+};
 
-/// The tables and views, by their names in lower case.
+/// The tables and views by their names in lower case, and the functions by their [keys](function_key).
 pub(crate) type Catalog = BTreeMap<String, Definition>;
 
 /// What a name in the catalog stands for.
@@ -24,6 +27,7 @@ pub(crate) type Catalog = BTreeMap<String, Definition>;
 pub(crate) enum Definition {
     Table(Table),
     View(View),
+    Function(Function),
 }
 
 /// A table: where its files are, and how they are read and written.
@@ -62,6 +66,29 @@ pub(crate) struct View {
     pub double_quotes: Quotes,
     /// Where the query's relative paths start.
     pub folder: String,
+}
+
+/// A function that is written in SQL.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Function {
+    pub parameters: Vec<Parameter>,
+    pub returns: Returns,
+    /// An expression, or the query of a function that returns a table.
+    pub sql: String,
+    /// What double quotes mark in `sql` and in the parameters' defaults.
+    pub double_quotes: Quotes,
+    /// Where the body's relative paths start.
+    pub folder: String,
+}
+
+/// The key of the function `name` in the catalog, by which it may share its name with a table.
+pub(crate) fn function_key(name: &str) -> String {
+    format!("\0{}", name.to_lowercase())
+}
+
+/// The names of the tables and views in `catalog`.
+pub(crate) fn table_names(catalog: &Catalog) -> impl Iterator<Item = &String> {
+    catalog.keys().filter(|key| !key.starts_with('\0'))
 }
 
 impl Definition {

@@ -121,7 +121,7 @@ impl Warehouse {
         Ok(catalog.values().any(|entry| match entry {
             Definition::Table(table) if table.is_managed => table.location == location,
             Definition::Table(table) => folder.overlaps(&table.location),
-            Definition::View(_) => false,
+            Definition::View(_) | Definition::Function(_) => false,
         }))
     }
 }

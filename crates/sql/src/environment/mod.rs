@@ -4,6 +4,7 @@
 
 mod settings;
 mod side_table;
+mod spark_settings;
 mod tables;
 mod unresolved;
 
@@ -11,14 +12,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use fatwood_core::Context;
 use fatwood_formats::{Depth, Files, Input};
-use fatwood_functions::{error::suggest, library::UserFunction};
+use fatwood_functions::{error::suggest, library::UserFunction, semantics::Typed};
 pub(crate) use settings::Settings;
 pub(crate) use side_table::{Chooser, SideTable, Transform};
+pub(crate) use spark_settings::is_needless;
 pub(crate) use unresolved::Unresolved;
 
 use crate::{
     Error, Result,
-    catalog::{Catalog, Warehouse},
+    catalog::{self, Catalog, Definition, Function, Warehouse},
     parser::{Variables, ast},
     planner::Planner,
 };
@@ -38,6 +40,10 @@ pub(crate) struct Environment {
     pub cached: BTreeMap<String, Unresolved>,
     /// The functions that the program has registered.
     pub functions: BTreeMap<String, UserFunction>,
+    /// The functions of `CREATE TEMPORARY FUNCTION`.
+    pub temporary_functions: BTreeMap<String, Arc<Function>>,
+    /// The variables of `DECLARE`.
+    pub declared: BTreeMap<String, Declared>,
     /// The value of each `:name`.
     pub parameters: BTreeMap<String, ast::Expr>,
     pub variables: Variables,
@@ -47,6 +53,17 @@ pub(crate) struct Environment {
     /// Whether the session is the shell's, where a script cannot show which variables its later
     /// statements use.
     pub is_shell: bool,
+    /// Whether the user has been told that a setting of Spark's has no effect.
+    pub has_ignored_setting: bool,
+}
+
+/// A variable of `DECLARE`.
+#[derive(Clone)]
+pub(crate) struct Declared {
+    /// A literal of the variable's type.
+    pub value: Typed,
+    /// What `SET VARIABLE name = DEFAULT` computes. Without it, that gives a null.
+    pub default: Option<ast::Expr>,
 }
 
 impl Environment {
@@ -58,11 +75,14 @@ impl Environment {
             views: BTreeMap::new(),
             cached: BTreeMap::new(),
             functions: BTreeMap::new(),
+            temporary_functions: BTreeMap::new(),
+            declared: BTreeMap::new(),
             parameters: BTreeMap::new(),
             variables: Variables::new(),
             catalog: Arc::default(),
             is_command_line: false,
             is_shell: false,
+            has_ignored_setting: false,
         }
     }
 
@@ -78,13 +98,15 @@ impl Environment {
         }
     }
 
-    /// This environment as a stored view sees it: without the default options, temporary views,
-    /// cached tables and parameters, which end with the session.
+    /// This environment as a stored view sees it: without the default options, temporary views
+    /// and functions, cached tables, declared variables and parameters, which end with the session.
     pub fn only_stored(&self) -> Arc<Self> {
         Arc::new(Self {
             defaults: Files::default(),
             views: BTreeMap::new(),
             cached: BTreeMap::new(),
+            temporary_functions: BTreeMap::new(),
+            declared: BTreeMap::new(),
             parameters: BTreeMap::new(),
             ..self.clone()
         })
@@ -106,10 +128,34 @@ impl Environment {
         old_cache.is_some() || old_view.is_some()
     }
 
+    /// The names of the tables and views, in lower case.
+    pub fn table_names(&self) -> impl Iterator<Item = &String> {
+        self.views.keys().chain(catalog::table_names(&self.catalog))
+    }
+
+    /// The function in SQL that has this name in lower case. A temporary one hides a stored one.
+    pub fn sql_function(&self, name: &str) -> Option<&Function> {
+        if let Some(temporary) = self.temporary_functions.get(name) {
+            return Some(temporary);
+        }
+        match self.catalog.get(&catalog::function_key(name))? {
+            Definition::Function(stored) => Some(stored),
+            _ => None,
+        }
+    }
+
+    /// The names of all the functions that a query may call.
+    pub fn function_names(&self) -> impl Iterator<Item = &str> {
+        let own = self.functions.keys().chain(self.temporary_functions.keys());
+        let stored = self.catalog.keys().filter_map(|key| key.strip_prefix('\0'));
+        // The closure shortens the `'static` lifetime to that of the other names.
+        let built_in = fatwood_functions::library::names().map(|name| -> &str { name });
+        built_in.chain(own.map(String::as_str)).chain(stored)
+    }
+
     /// The error for a name that is neither a table nor a view.
     pub fn unknown_table(&self, name: &str) -> Error {
-        let names = self.views.keys().chain(self.catalog.keys());
-        let suggestion = suggest(&name.to_lowercase(), names.map(String::as_str));
+        let suggestion = suggest(&name.to_lowercase(), self.table_names().map(String::as_str));
         let advice = if self.is_command_line {
             "name it with --table"
         } else {
@@ -130,7 +176,7 @@ impl Environment {
         self.settings.warehouse.as_deref().ok_or_else(|| {
             Error::Plan(format!(
                 "tables and lasting views are kept in a warehouse; name its folder with {advice}, \
-                 or make a TEMPORARY VIEW"
+                 or make a TEMPORARY VIEW or FUNCTION"
             ))
         })
     }

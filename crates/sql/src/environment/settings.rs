@@ -26,6 +26,8 @@ use crate::{
 pub(crate) struct Settings {
     pub zone: Zone,
     pub quotes: Quotes,
+    /// Whether a column without an alias is named as Spark names it, and not as it is written.
+    pub has_spark_names: bool,
     /// The number of reduce tasks after each shuffle. `None` is `auto`.
     pub partitions: Option<usize>,
     /// The strategy of every join that allows it. `None` is `auto`.
@@ -51,11 +53,16 @@ struct KnownSetting {
 }
 
 /// The settings other than the switches of adaptive rules.
-const SETTINGS: [KnownSetting; 8] = [
+const SETTINGS: [KnownSetting; 9] = [
     KnownSetting {
         name: "codegen",
         spark_name: "",
         default: Codegen::DEFAULT.name(),
+    },
+    KnownSetting {
+        name: "unaliased_columns",
+        spark_name: "",
+        default: "written",
     },
     KnownSetting {
         name: "double_quotes",
@@ -109,6 +116,7 @@ impl Default for Settings {
         Self {
             zone: UTC.into(),
             quotes: Quotes::Names,
+            has_spark_names: false,
             partitions: None,
             join_strategy: None,
             rules_off: BTreeSet::new(),
@@ -155,6 +163,9 @@ impl Settings {
         let Err(unknown) = Self::find(key) else {
             return Ok(false);
         };
+        if super::spark_settings::is_known(key) {
+            return Ok(false);
+        }
         let is_spark_or_hive_key = ["spark.", "hive."]
             .iter()
             .any(|prefix| key.to_lowercase().starts_with(prefix));
@@ -211,6 +222,8 @@ impl Settings {
 
         match (name, &*word) {
             ("codegen", _) => self.codegen = Codegen::named(&word).map_err(invalid)?,
+            ("unaliased_columns", "written" | "spark") => self.has_spark_names = word == "spark",
+            ("unaliased_columns", _) => return Err(invalid("written or spark")),
             ("double_quotes", "names") => self.quotes = Quotes::Names,
             ("double_quotes", "text") => self.quotes = Quotes::Text,
             ("double_quotes", _) => return Err(invalid("names or text")),

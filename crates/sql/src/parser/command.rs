@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::ast::{Expr, Query};
+use serde::{Deserialize, Serialize};
+
+use super::ast::{Expr, ExprWithAlias, Query};
 
 /// One statement of a script.
 pub(crate) enum Command {
@@ -38,7 +40,26 @@ pub(crate) enum Command {
     Analyze(String),
     /// `SET key = value`. Without a value it shows that setting, and without a key it shows all.
     Set(Option<String>, Option<String>),
-    /// `SET` of a variable.
+    DescribeFunction(String),
+    Summarize(Box<Query>),
+    Copy(CopyTo),
+    /// `USE` of the only database.
+    UseDefault,
+    CreateFunction(NewFunction),
+    DropFunction {
+        name: String,
+        is_temporary: bool,
+        if_exists: bool,
+    },
+    Declare(NewVariables),
+    /// `SET VARIABLE`.
+    Assign(Assignment),
+    DropVariable {
+        name: String,
+        if_exists: bool,
+    },
+    Execute(Immediate),
+    /// `SET` of the text that replaces `${name}`.
     Define {
         name: String,
         value: String,
@@ -84,6 +105,66 @@ pub(crate) struct Target {
     /// The partition columns that have one value for all rows.
     pub fixed: Vec<(String, Expr)>,
     pub overwrites: bool,
+}
+
+/// `COPY (query) TO 'path' (options)`.
+pub(crate) struct CopyTo {
+    pub query: Box<Query>,
+    pub path: String,
+    pub partition_by: Vec<String>,
+    /// The other options, by their names in lower case.
+    pub options: BTreeMap<String, String>,
+}
+
+/// `CREATE FUNCTION … RETURN body`.
+pub(crate) struct NewFunction {
+    pub name: String,
+    pub parameters: Vec<Parameter>,
+    pub returns: Returns,
+    /// An expression, or the query of a function that returns a table.
+    pub body: String,
+    pub is_temporary: bool,
+    pub or_replace: bool,
+    pub if_not_exists: bool,
+}
+
+/// A parameter of a function, as it was written. The catalog stores this.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Parameter {
+    pub name: String,
+    pub data_type: String,
+    pub default: Option<String>,
+}
+
+/// What a function gives. The catalog stores this.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Returns {
+    /// A value, with its type if that is declared.
+    Value(Option<String>),
+    /// A table, with the name and the type of each column if those are declared.
+    Table(Vec<(String, String)>),
+}
+
+/// `DECLARE names type DEFAULT value`, which may lack the type or the value.
+pub(crate) struct NewVariables {
+    pub names: Vec<String>,
+    pub data_type: Option<String>,
+    pub default: Option<Box<Expr>>,
+    pub or_replace: bool,
+}
+
+/// New values for variables: the columns of the one row of `query`.
+pub(crate) struct Assignment {
+    pub names: Vec<String>,
+    pub query: Box<Query>,
+}
+
+/// `EXECUTE IMMEDIATE text INTO variables USING arguments`.
+pub(crate) struct Immediate {
+    pub text: Box<Expr>,
+    pub into: Vec<String>,
+    pub arguments: Vec<ExprWithAlias>,
 }
 
 /// What `SHOW` lists. Columns and partitions are those of the named table.

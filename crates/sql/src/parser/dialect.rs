@@ -42,22 +42,26 @@ macro_rules! supported {
 
 impl Dialect for Spark {
     supported! {
+        allow_extract_custom
         supports_aliased_function_args
         supports_bang_not_operator
         supports_bitwise_shift_operators
         supports_comment_optimizer_hint
         supports_extract_comma_syntax
         supports_filter_during_aggregation
+        supports_from_first_select
         supports_group_by_expr
         supports_group_by_with_modifier
         supports_lambda_functions
         supports_left_associative_joins_without_parens
         supports_nested_comments
         supports_parens_around_table_factor
+        supports_pipe_operator
         supports_projection_trailing_commas
         supports_select_item_multi_column_alias
         supports_select_wildcard_except
         supports_select_wildcard_exclude
+        supports_select_wildcard_replace
         supports_string_literal_backslash_escape
         supports_string_literal_concatenation
         supports_table_sample_before_alias
@@ -137,6 +141,11 @@ impl Dialect for Spark {
         let negated = is_word(parser.peek_token_ref(), Keyword::NOT);
         if is_list_that_starts_with_subquery(parser, negated.into()) {
             return Some(in_list(parser, left, negated));
+        }
+        if parser.consume_tokens(&[Token::ShiftRight, Token::Gt]) {
+            let distance = parser.parse_subexpr(self.prec_value(Precedence::PlusMinus) - 1);
+            let shift = |distance| call("shiftrightunsigned", [left.clone(), distance]);
+            return Some(distance.map(shift).map(Expr::Function));
         }
         if parser.consume_token(&Token::DoubleColon) {
             return Some(double_colon_cast(parser, left));

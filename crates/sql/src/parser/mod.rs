@@ -2,8 +2,11 @@
 //! trees.
 
 mod command;
+mod definitions;
 mod dialect;
+pub(crate) mod identifiers;
 mod pieces;
+mod query_forms;
 mod reader;
 mod statement;
 mod tokens;
@@ -11,17 +14,21 @@ pub(crate) mod variables;
 
 use std::ops::ControlFlow;
 
-pub(crate) use command::{Command, NewTable, NewView, Shown, Target};
+pub(crate) use command::{
+    Assignment, Command, CopyTo, Immediate, NewFunction, NewTable, NewVariables, NewView,
+    Parameter, Returns, Shown, Target,
+};
 use dialect::Spark;
 pub(crate) use dialect::{call, type_named};
 use fatwood_functions::stack::with_deep_stack;
+pub(crate) use pieces::{Source, statements};
 pub(crate) use sqlparser::ast;
 use sqlparser::{
     ast::{Visit, Visitor},
     parser::{Parser, ParserError},
     tokenizer::Token,
 };
-pub(crate) use tokens::is_materialized;
+pub(crate) use tokens::{is_materialized, numbered_parameter};
 pub(crate) use variables::{Variable, Variables};
 
 use crate::{Error, Result};
@@ -44,6 +51,8 @@ pub(crate) enum Quotes {
 
 /// Parses one or more statements, with semicolons between them.
 pub(crate) fn script(text: &str, quotes: Quotes) -> Result<Vec<Command>> {
+    // The names are known only when their statement runs, which then parses its text again.
+    let text = &identifiers::with_placeholders(text, quotes)?;
     let commands = parse(text, quotes, |parser| {
         let mut commands = Vec::new();
         loop {
@@ -67,6 +76,23 @@ pub(crate) fn script(text: &str, quotes: Quotes) -> Result<Vec<Command>> {
 /// Parses one query.
 pub(crate) fn query(text: &str, quotes: Quotes) -> Result<Box<ast::Query>> {
     parse(text, quotes, |parser| check_chains(parser.parse_query()?))
+}
+
+/// Parses one expression.
+pub(crate) fn expression(text: &str, quotes: Quotes) -> Result<ast::Expr> {
+    parse(text, quotes, |parser| check_chains(parser.parse_expr()?))
+}
+
+/// The query `SELECT values`, which has no table.
+pub(crate) fn select_of(values: impl IntoIterator<Item = ast::Expr>) -> Box<ast::Query> {
+    let mut query = query("SELECT 1", Quotes::Names).expect("it is a query");
+    if let ast::SetExpr::Select(select) = &mut *query.body {
+        select.projection = values
+            .into_iter()
+            .map(ast::SelectItem::UnnamedExpr)
+            .collect();
+    }
+    query
 }
 
 /// Parses an expression with perhaps an alias, or a `*`.
@@ -131,7 +157,7 @@ impl Visitor for ChainLimit {
             ast::SetExpr::SetOperation { left, .. } => Some(left),
             _ => None,
         });
-        if chain.nth(MAX_CHAIN).is_some() {
+        if chain.nth(MAX_CHAIN).is_some() || query.pipe_operators.len() > MAX_CHAIN {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())

@@ -79,6 +79,52 @@ pub(super) fn pieces(script: &str, quotes: Quotes) -> Vec<Piece<'_>> {
     pieces
 }
 
+/// One statement as it stands in its script.
+#[derive(Clone)]
+pub(crate) struct Source {
+    /// The text from the statement's first word on, without its semicolon.
+    pub text: String,
+    /// Where that word is. Both count from 1.
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Source {
+    /// The text after enough white space to give each of its words its place in the script.
+    pub fn in_place(&self) -> String {
+        "\n".repeat(self.line - 1) + &" ".repeat(self.column - 1) + &self.text
+    }
+}
+
+/// The statements of `script` that are more than white space and comments.
+pub(crate) fn statements(script: &str, quotes: Quotes) -> Vec<Source> {
+    let mut found = Vec::new();
+    let mut current: Option<Source> = None;
+    let (mut line, mut column) = (1, 1);
+    for piece in pieces(script, quotes) {
+        if piece.kind == Kind::Semicolon {
+            found.extend(current.take());
+        }
+        let may_start = !matches!(piece.kind, Kind::Comment | Kind::Semicolon);
+        for character in piece.text.chars() {
+            if current.is_none() && may_start && !character.is_whitespace() {
+                let text = String::new();
+                current = Some(Source { text, line, column });
+            }
+            if let Some(source) = &mut current {
+                source.text.push(character);
+            }
+            (line, column) = if character == '\n' {
+                (line + 1, 1)
+            } else {
+                (line, column + 1)
+            };
+        }
+    }
+    found.extend(current);
+    found
+}
+
 /// The piece at the start of `rest`, or `None` if that is code. `code` is the code just before it.
 fn piece_at<'a>(rest: &'a str, code: &str, quotes: Quotes) -> Option<Piece<'a>> {
     let first = rest.chars().next()?;

@@ -53,7 +53,7 @@ impl Reader<'_, '_> {
             .map(|ahead| self.parser.peek_nth_token(ahead).token)
             .take(super::MAX_NESTING)
             .find(|token| *token != Token::LParen);
-        first.is_none_or(|first| starts_query(&first))
+        self.is_at("from") || first.is_none_or(|first| starts_query(&first))
     }
 
     /// Whether a parenthesis comes next that does not open a query.

@@ -1,14 +1,15 @@
 //! The statements around queries, in Spark's grammar.
 
 use sqlparser::{
-    ast::{Expr, Query},
+    ast::{Expr, Query, SelectItem, SetExpr, TableWithJoins, With},
     keywords::Keyword,
     parser::Parser,
     tokenizer::Token,
 };
 
 use super::{
-    Command, NewTable, NewView, Parsed, Shown, Target, dialect::type_text, reader::Reader,
+    Command, CopyTo, NewTable, NewView, Parsed, Shown, Target, check_chains, dialect::type_text,
+    reader::Reader, select_of,
 };
 
 /// Parses the next statement. `text` is the whole script.
@@ -25,7 +26,9 @@ struct ListedColumn {
 
 impl Reader<'_, '_> {
     fn command(&mut self) -> Parsed<Command> {
-        Ok(if self.at_query() {
+        Ok(if self.is_at_insert_after_with() {
+            self.insert_after_with()?
+        } else if self.at_query() {
             Command::Query(self.query()?)
         } else if self.take("explain analyze") {
             Command::ExplainAnalyze(self.query()?)
@@ -36,6 +39,15 @@ impl Reader<'_, '_> {
             self.create()?
         } else if self.take("insert") {
             Command::Insert(self.target()?, self.query()?)
+        } else if let Some(command) = self.variable_command()? {
+            command
+        } else if let Some(words) = self.take_any(&["drop function", "drop temporary function"]) {
+            let if_exists = self.take("if exists");
+            Command::DropFunction {
+                name: self.table()?,
+                is_temporary: words.contains("temporary"),
+                if_exists,
+            }
         } else if self.take("drop") {
             let is_view = self.one_of(&["table", "view"])? == "view";
             let if_exists = self.take("if exists");
@@ -75,13 +87,111 @@ impl Reader<'_, '_> {
             Command::Analyze(name)
         } else if self.take("truncate table") {
             Command::Truncate(self.table()?)
+        } else if self.take("summarize") {
+            Command::Summarize(self.table_or_query()?)
+        } else if self.take("copy") {
+            Command::Copy(self.copy_to()?)
+        } else if self.take("use") {
+            self.take_any(&["database", "schema"]);
+            if !self.name()?.eq_ignore_ascii_case("default") {
+                let only = "default, which is the only database";
+                return self
+                    .parser
+                    .expected(only, self.parser.get_current_token().clone());
+            }
+            Command::UseDefault
         } else if self.take("set") {
             self.setting()?
         } else {
             let known = "a query, or CREATE, INSERT, TRUNCATE, DROP, SHOW, DESCRIBE, EXPLAIN, \
-                         CACHE, UNCACHE, REFRESH, ANALYZE or SET";
+                         CACHE, UNCACHE, REFRESH, ANALYZE, SUMMARIZE, COPY, DECLARE, EXECUTE or SET";
             return self.parser.expected(known, self.parser.peek_token());
         })
+    }
+
+    /// Whether `WITH tables INSERT` comes next.
+    fn is_at_insert_after_with(&self) -> bool {
+        if !self.is_at("with") {
+            return false;
+        }
+        let mut depth = 0;
+        for index in self.parser.index().. {
+            match &self.parser.token_at(index).token {
+                Token::LParen => depth += 1,
+                Token::RParen => depth -= 1,
+                Token::Word(word) if depth == 0 && word.keyword == Keyword::INSERT => return true,
+                Token::Word(word) if depth == 0 && word.keyword == Keyword::SELECT => break,
+                Token::SemiColon | Token::EOF => break,
+                _ => {}
+            }
+        }
+        false
+    }
+
+    /// Reads `WITH tables INSERT target query`, as if the tables came before the query.
+    fn insert_after_with(&mut self) -> Parsed<Command> {
+        let with = With {
+            with_token: self.parser.next_token().into(),
+            recursive: self.take("recursive"),
+            cte_tables: self.parser.parse_comma_separated(Parser::parse_cte)?,
+        };
+        self.one_of(&["insert"])?;
+        let target = self.target()?;
+        let mut query = select_of([]);
+        *query.body = SetExpr::Query(self.query()?);
+        query.with = Some(with);
+        Ok(Command::Insert(target, check_chains(query)?))
+    }
+
+    /// Reads a query, or a table or a path as the query of all its rows.
+    fn table_or_query(&mut self) -> Parsed<Box<Query>> {
+        if self.at_query() {
+            return self.query();
+        }
+        let mut query = select_of([]);
+        if let SetExpr::Select(select) = &mut *query.body {
+            select.projection = vec![SelectItem::Wildcard(Default::default())];
+            select.from = vec![TableWithJoins {
+                relation: self.parser.parse_table_factor()?,
+                joins: Vec::new(),
+            }];
+        }
+        Ok(query)
+    }
+
+    /// Reads what follows `COPY`.
+    fn copy_to(&mut self) -> Parsed<CopyTo> {
+        let query = self.table_or_query()?;
+        self.one_of(&["to"])?;
+        let mut copy = CopyTo {
+            query,
+            path: self.parser.parse_literal_string()?,
+            partition_by: Vec::new(),
+            options: Default::default(),
+        };
+        self.take("with");
+        let mut has_more = self.parser.consume_token(&Token::LParen);
+        while has_more {
+            let is_flag = matches!(
+                self.parser.peek_nth_token(1).token,
+                Token::Comma | Token::RParen
+            );
+            if is_flag {
+                copy.options
+                    .insert(self.name()?.to_lowercase(), "true".into());
+            } else if !self.take("partition_by") {
+                copy.options.extend([self.option()?]);
+            } else if self.at_list() {
+                copy.partition_by = self.list(Self::name)?;
+            } else {
+                copy.partition_by = vec![self.name()?];
+            }
+            has_more = self.parser.consume_token(&Token::Comma);
+            if !has_more {
+                self.parser.expect_token(&Token::RParen)?;
+            }
+        }
+        Ok(copy)
     }
 
     /// Reads what follows `SHOW`.
@@ -105,6 +215,10 @@ impl Reader<'_, '_> {
 
     /// Reads what follows `DESCRIBE`.
     fn describe(&mut self) -> Parsed<Command> {
+        let has_name = matches!(self.parser.peek_nth_token(1).token, Token::Word(_));
+        if has_name && self.take_any(&["function extended", "function"]).is_some() {
+            return Ok(Command::DescribeFunction(self.table()?));
+        }
         self.take_any(&["table", "query"]);
         if self.at_query() {
             return Ok(Command::DescribeQuery(self.query()?));
@@ -119,11 +233,17 @@ impl Reader<'_, '_> {
         let or_replace = self.take("or replace");
         let is_temporary = self.take("temporary") || self.take("temp");
         let kinds: &[&str] = if is_temporary {
-            &["view"]
+            &["view", "function"]
         } else {
-            &["table", "external table", "view"]
+            &["table", "external table", "view", "function"]
         };
-        let is_view = self.one_of(kinds)? == "view";
+        let kind = self.one_of(kinds)?;
+        if kind == "function" {
+            return self
+                .function(or_replace, is_temporary)
+                .map(Command::CreateFunction);
+        }
+        let is_view = kind == "view";
         let if_not_exists = self.take("if not exists");
         let name = self.table()?;
         let columns = if self.at_list() {
@@ -211,7 +331,7 @@ impl Reader<'_, '_> {
     }
 
     /// Reads and drops `COMMENT 'text'`, if it comes next.
-    fn skip_comment(&mut self) -> Parsed<()> {
+    pub(super) fn skip_comment(&mut self) -> Parsed<()> {
         if self.take("comment") {
             self.parser.parse_literal_string()?;
         }
@@ -283,6 +403,8 @@ impl Reader<'_, '_> {
         let mut text = String::new();
         while !ends.contains(&self.parser.peek_token_ref().token) {
             let token = self.parser.next_token().to_string();
+            // A question mark has been given a number.
+            let token = if token.starts_with("?#") { "?" } else { &token };
             text.push_str(token.trim_matches(['\'', '"', '`']));
         }
         (!text.is_empty()).then_some(text)

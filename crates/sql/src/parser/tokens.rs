@@ -6,7 +6,10 @@ use sqlparser::{
     tokenizer::{Span, Token, TokenWithSpan, Tokenizer, Whitespace},
 };
 
-use super::Spark;
+use super::{
+    Spark,
+    query_forms::{with_known_keywords, with_select_lists},
+};
 
 const MAX_TOKENS: usize = 1_000_000;
 
@@ -17,6 +20,7 @@ pub(super) fn tokenize(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>
         .with_unescape(false)
         .tokenize_with_location()?;
     let mut tokens: Vec<TokenWithSpan> = Vec::new();
+    let mut question_marks = 0;
     for mut next in raw_tokens {
         let touches_number = tokens.last().is_some_and(|last| {
             matches!(last.token, Token::Number(..)) && last.span.end == next.span.start
@@ -27,6 +31,10 @@ pub(super) fn tokenize(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>
             Token::Word(word) if touches_number && word.quote_style.is_none() => {
                 join_to_number(&mut tokens, &word.value, next.span)?;
                 continue;
+            }
+            Token::Placeholder(name) if name == "?" => {
+                question_marks += 1;
+                *name = numbered_parameter(question_marks);
             }
             Token::SingleQuotedString(text) => *text = unescape(text, '\''),
             Token::DoubleQuotedString(text) => {
@@ -48,7 +56,13 @@ pub(super) fn tokenize(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>
     }
     check_nesting(&tokens)?;
     mark_integer_division(&mut tokens);
+    let tokens = with_select_lists(&with_known_keywords(&tokens));
     Ok(mark_materialized(enclose_values(tokens)))
+}
+
+/// The name of the `?` that has this number in its script, from 1. No token is written so.
+pub(crate) fn numbered_parameter(number: usize) -> String {
+    format!("?#{number}")
 }
 
 /// Joins `letters` to the number at the end of `tokens`, which they follow with no space. Together
@@ -91,7 +105,7 @@ fn join_to_number(
     Ok(())
 }
 
-fn keyword(token: &TokenWithSpan) -> Keyword {
+pub(super) fn keyword(token: &TokenWithSpan) -> Keyword {
     if let Token::Word(word) = &token.token {
         word.keyword
     } else {

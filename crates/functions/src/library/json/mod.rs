@@ -1,5 +1,6 @@
 //! Functions of JSON text. What is not JSON, or does not fit, gives a null.
 
+mod infer;
 mod parser;
 mod path;
 mod typed;
@@ -9,15 +10,14 @@ mod write;
 use std::sync::Arc;
 
 use arrow::{array::AsArray, datatypes::DataType::*};
-use fatwood_formats::schema::{parse, parse_declared};
 use parser::Wanted;
 use path::Path;
 
-use super::{Entry, Invocation, latest::Latest};
+use super::{Entry, Invocation, latest::Latest, options::Options, time_formats::TimeFormats};
 use crate::{
     Result,
     semantics::{Kernel, Typed},
-    types::{self, STRING, array_of},
+    types::{STRING, array_of, sql_name},
 };
 
 pub(super) const ALL: &[Entry] = &[
@@ -48,8 +48,15 @@ pub(super) const ALL: &[Entry] = &[
         })
     }),
     ("json_object_keys", "string", json_object_keys),
-    ("from_json", "string, string", from_json),
-    ("to_json", "any", to_json),
+    ("from_json", "string, string, map?", from_json),
+    ("to_json", "any, map?", to_json),
+    ("schema_of_json", "string", |f| {
+        let text = f.literal_text(0)?;
+        match parser::parse(&text, &Wanted::All) {
+            Some(value) => Ok(Typed::text(sql_name(&infer::type_of(&value)))),
+            None => f.refuse(&format!("takes JSON, and '{text:.60}' is none")),
+        }
+    }),
 ];
 
 /// `json_object_keys`: the keys of the outermost object, in order.
@@ -64,25 +71,38 @@ fn json_object_keys(f: Invocation) -> Result<Typed> {
     })
 }
 
-/// `from_json(text, schema)`. The schema is a constant: a type, or the fields of a struct.
+/// `from_json(text, schema, options)`. The schema is a constant.
 fn from_json(f: Invocation) -> Result<Typed> {
-    let schema = f.literal_text(1)?;
-    let result =
-        parse_declared(&schema).or_else(|_| parse(&schema).map(|fields| Struct(fields.into())))?;
-    let result = types::of(&result, &f.setting.zone);
-    let kernel = Kernel::with(&f.name, result.clone(), result, |declared, call| {
-        typed::from_json(call.array(0)?.as_string_view(), declared)
+    let options = Options::of(&f, 2, &[&TimeFormats::OPTIONS[..], &["mode"]].concat())?;
+    options.require("mode", "PERMISSIVE")?;
+    let result = f.literal_type(1)?;
+    let state = (result.clone(), TimeFormats::of(&options)?);
+    let kernel = Kernel::with(&f.name, result, state, |(declared, formats), call| {
+        let texts = call.array(0)?;
+        let values = typed::from_json(texts.as_string_view(), &formats.with_text(declared))?;
+        formats.read(&values, declared)
     });
-    Ok(kernel.call([f.arg(0)]))
+    Ok(kernel.call([f.arg(0), options.as_argument()]))
 }
 
-/// `to_json`: a struct, an array or a map as JSON text.
+/// `to_json(value, options)`: a struct, an array or a map as JSON text.
 fn to_json(f: Invocation) -> Result<Typed> {
     if !f.type_of(0).is_nested() {
         return f.refuse("takes a struct, an array or a map");
     }
-    let kernel = Kernel::with(&f.name, STRING, f.type_of(0), |declared, call| {
-        Ok(Arc::new(write::write(&call.array(0)?, declared)?))
-    });
-    Ok(kernel.call(f.arguments))
+    let known = [&TimeFormats::OPTIONS[..], &["ignoreNullFields"]].concat();
+    let options = Options::of(&f, 1, &known)?;
+    let keeps_nulls = options.flag("ignoreNullFields")? == Some(false);
+    let state = (f.type_of(0), TimeFormats::of(&options)?, keeps_nulls);
+    let kernel = Kernel::with(
+        &f.name,
+        STRING,
+        state,
+        |(declared, formats, keeps_nulls), call| {
+            let values = formats.write(&call.array(0)?, declared)?;
+            let texts = write::write(&values, &formats.with_text(declared), *keeps_nulls)?;
+            Ok(Arc::new(texts))
+        },
+    );
+    Ok(kernel.call([f.arg(0), options.as_argument()]))
 }

@@ -17,13 +17,18 @@ use crate::{
     types::map_parts,
 };
 
-/// Each of `values` as JSON text. A null stays a null, and a struct leaves out its nulls.
-pub(super) fn write(values: &ArrayRef, declared: &DataType) -> Result<StringViewArray> {
+/// Each of `values` as JSON text. A null stays a null, and a struct leaves out its nulls unless it
+/// `keeps_nulls`.
+pub(super) fn write(
+    values: &ArrayRef,
+    declared: &DataType,
+    keeps_nulls: bool,
+) -> Result<StringViewArray> {
     Ok(match declared {
-        List(item) => arrays(values, item.data_type())?,
-        Struct(fields) => structs(values, fields)?,
+        List(item) => arrays(values, item.data_type(), keeps_nulls)?,
+        Struct(fields) => structs(values, fields, keeps_nulls)?,
         _ if let Some((key_type, value_type)) = map_parts(declared) => {
-            maps(values, key_type, value_type)?
+            maps(values, key_type, value_type, keeps_nulls)?
         }
         Timestamp(_, zone) => {
             let data = values.to_data();
@@ -77,10 +82,10 @@ fn each_text(values: &ArrayRef, mut write: impl FnMut(usize, &mut String)) -> St
     texts.finish(nulls)
 }
 
-fn arrays(values: &ArrayRef, item_type: &DataType) -> Result<StringViewArray> {
+fn arrays(values: &ArrayRef, item_type: &DataType, keeps_nulls: bool) -> Result<StringViewArray> {
     let lists = compacted(values)?;
     let offsets = lists.value_offsets();
-    let items = write(lists.values(), item_type)?;
+    let items = write(lists.values(), item_type, keeps_nulls)?;
     Ok(each_text(values, |row, text| {
         text.push('[');
         for item in offsets[row]..offsets[row + 1] {
@@ -93,17 +98,20 @@ fn arrays(values: &ArrayRef, item_type: &DataType) -> Result<StringViewArray> {
     }))
 }
 
-fn structs(values: &ArrayRef, fields: &Fields) -> Result<StringViewArray> {
+fn structs(values: &ArrayRef, fields: &Fields, keeps_nulls: bool) -> Result<StringViewArray> {
     let mut members = Vec::new();
     for (field, child) in fields.iter().zip(values.as_struct().columns()) {
-        members.push((quoted(field.name()) + ":", write(child, field.data_type())?));
+        members.push((
+            quoted(field.name()) + ":",
+            write(child, field.data_type(), keeps_nulls)?,
+        ));
     }
     Ok(each_text(values, |row, text| {
         text.push('{');
         let mut separator = "";
         for (label, texts) in &members {
-            if texts.is_valid(row) {
-                text.extend([separator, label, texts.value(row)]);
+            if keeps_nulls || texts.is_valid(row) {
+                text.extend([separator, label, or_null(texts, row)]);
                 separator = ",";
             }
         }
@@ -111,14 +119,19 @@ fn structs(values: &ArrayRef, fields: &Fields) -> Result<StringViewArray> {
     }))
 }
 
-fn maps(values: &ArrayRef, key_type: &DataType, value_type: &DataType) -> Result<StringViewArray> {
+fn maps(
+    values: &ArrayRef,
+    key_type: &DataType,
+    value_type: &DataType,
+    keeps_nulls: bool,
+) -> Result<StringViewArray> {
     let maps = values.as_map();
     let offsets = maps.value_offsets();
     let first = offsets[0] as usize;
     let used = maps
         .values()
         .slice(first, offsets[maps.len()] as usize - first);
-    let texts = write(&used, value_type)?;
+    let texts = write(&used, value_type, keeps_nulls)?;
     Ok(each_text(values, |row, text| {
         text.push('{');
         for entry in offsets[row]..offsets[row + 1] {

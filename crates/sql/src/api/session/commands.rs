@@ -1,6 +1,6 @@
 //! Running a statement. The commands that only list or describe are here too.
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use fatwood_functions::{
     stack::with_deep_stack,
@@ -12,7 +12,7 @@ use crate::{
     Column, DataFrame, Error, Result, Session,
     catalog::{Definition, Table},
     environment::{Environment, Settings, Unresolved},
-    parser::{Command, Shown, Variable, ast, variables},
+    parser::{self, Command, Quotes, Shown, Source, Variable, ast, identifiers, variables},
     plan::Operation,
 };
 
@@ -21,6 +21,9 @@ use crate::{
 pub struct Statement {
     session: Session,
     command: Command,
+    source: Option<Source>,
+    /// What double quotes marked when the script was parsed.
+    quotes: Quotes,
 }
 
 /// One execution of a statement.
@@ -31,15 +34,28 @@ pub(crate) struct Run<'a> {
 }
 
 impl Statement {
-    pub(super) fn new(session: &Session, command: Command) -> Self {
+    pub(super) fn new(
+        session: &Session,
+        command: Command,
+        source: Option<Source>,
+        quotes: Quotes,
+    ) -> Self {
         Self {
             session: session.clone(),
             command,
+            source,
+            quotes,
         }
     }
 
+    /// The line of its script on which the statement starts, from 1.
+    #[doc(hidden)]
+    pub fn line(&self) -> usize {
+        self.source.as_ref().map_or(1, |source| source.line)
+    }
+
     /// Whether the statement gives rows, as a query, `SHOW` and `DESCRIBE` do. Any other statement
-    /// gives a DataFrame with no columns.
+    /// gives a DataFrame with no columns. So does an `EXECUTE IMMEDIATE` whose text proves to be no query.
     pub fn has_rows(&self) -> bool {
         use Command::*;
         matches!(
@@ -50,8 +66,10 @@ impl Statement {
                 | Show(_)
                 | Describe { .. }
                 | DescribeQuery(_)
+                | DescribeFunction(_)
+                | Summarize(_)
                 | Set(_, None)
-        )
+        ) || matches!(&self.command, Execute(immediate) if immediate.into.is_empty())
     }
 
     /// Whether the statement is a query, so that running it only plans its rows.
@@ -75,7 +93,9 @@ impl Statement {
         match &self.command {
             Command::CreateView(view) => view.is_temporary,
             Command::CreateTable(table) => table.is_temporary,
-            Command::ExplainAnalyze(_) => false,
+            Command::CreateFunction(function) => function.is_temporary,
+            Command::Declare(_) | Command::UseDefault => true,
+            Command::ExplainAnalyze(_) | Command::Execute(_) => false,
             other => self.has_rows() || matches!(other, Command::Set(..) | Command::Define { .. }),
         }
     }
@@ -97,7 +117,12 @@ impl Statement {
                 .parameters
                 .insert(name.as_ref().to_lowercase(), value);
         }
-        with_deep_stack(|| run.command(&self.command))
+        with_deep_stack(|| match &self.source {
+            Some(source) if identifiers::may_have(&source.text) => {
+                run.command(&run.parse_one(&source.in_place(), self.quotes)?)
+            }
+            _ => run.command(&self.command),
+        })
     }
 }
 
@@ -120,7 +145,20 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn command(&self, command: &Command) -> Result<DataFrame> {
+    /// Parses one statement, with the names that its `IDENTIFIER` clauses stand for at present.
+    pub(super) fn parse_one(&self, text: &str, quotes: Quotes) -> Result<Command> {
+        let evaluate = |name: &ast::Expr| self.constant_text(name, "IDENTIFIER");
+        let text = identifiers::with_names(text, quotes, &evaluate)?;
+        match <[Command; 1]>::try_from(parser::script(&text, quotes)?) {
+            Ok([command]) => Ok(command),
+            Err(commands) => Err(Error::Plan(format!(
+                "expected one statement, and found {}",
+                commands.len()
+            ))),
+        }
+    }
+
+    pub(super) fn command(&self, command: &Command) -> Result<DataFrame> {
         match command {
             // Commands that give rows.
             Command::Query(query) => return self.query(query),
@@ -143,8 +181,22 @@ impl<'a> Run<'a> {
             }
             Command::DescribeQuery(query) => return self.describe(&self.query(query)?, None),
             Command::Set(key, None) => return self.show_settings(key.as_deref()),
+            Command::DescribeFunction(name) => return self.describe_function(name),
+            Command::Summarize(query) => return super::summary::summarize(&self.query(query)?),
+            Command::Execute(immediate) => return self.execute(immediate),
 
             // Commands that change something, and give no rows.
+            Command::Copy(copy) => self.copy(copy)?,
+            Command::UseDefault => {}
+            Command::CreateFunction(function) => self.create_function(function)?,
+            Command::DropFunction {
+                name,
+                is_temporary,
+                if_exists,
+            } => self.drop_function(name, *is_temporary, *if_exists)?,
+            Command::Declare(variables) => self.declare(variables)?,
+            Command::Assign(assignment) => self.set_variables(assignment)?,
+            Command::DropVariable { name, if_exists } => self.drop_variable(name, *if_exists)?,
             Command::Define { name, value } => {
                 let variable = Variable {
                     value: value.clone(),
@@ -231,7 +283,7 @@ impl<'a> Run<'a> {
     }
 
     /// A DataFrame of text, with the columns `names`.
-    fn listing<const N: usize>(
+    pub(super) fn listing<const N: usize>(
         &self,
         names: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,
@@ -270,7 +322,7 @@ impl<'a> Run<'a> {
                 let Environment { views, catalog, .. } = &*self.environment;
                 let stored = catalog
                     .iter()
-                    .map(|(name, definition)| (name, kind_of(definition)));
+                    .filter_map(|(name, definition)| Some((name, kind_of(definition)?)));
                 let temporary = views.keys().map(|name| (name, "temporary view"));
                 let rows = stored
                     .chain(temporary)
@@ -279,8 +331,8 @@ impl<'a> Run<'a> {
                 self.listing(["name", "kind"], rows)
             }
             Shown::Functions => {
-                let names = self.session.function_names();
-                self.listing(["function"], names.into_iter().map(|name| [name]))
+                let names = BTreeSet::from_iter(self.environment.function_names());
+                self.listing(["function"], names.into_iter().map(|name| [name.into()]))
             }
             Shown::Columns(table) => {
                 let names = self.table(table)?.columns()?;
@@ -308,7 +360,7 @@ impl<'a> Run<'a> {
     fn describe(&self, rows: &DataFrame, definition: Option<&Definition>) -> Result<DataFrame> {
         let schema = rows.arrow_schema()?;
         let details = match definition {
-            None => Vec::new(),
+            None | Some(Definition::Function(_)) => Vec::new(),
             Some(Definition::View(view)) => vec![("query", view.sql.clone())],
             Some(Definition::Table(table)) => self.table_details(table)?,
         };
@@ -339,11 +391,12 @@ impl<'a> Run<'a> {
     }
 }
 
-/// What `SHOW TABLES` calls an entry of the catalog.
-fn kind_of(definition: &Definition) -> &'static str {
+/// What `SHOW TABLES` calls an entry of the catalog, unless that is a function.
+fn kind_of(definition: &Definition) -> Option<&'static str> {
     match definition {
-        Definition::Table(table) if table.is_managed => "managed table",
-        Definition::Table(_) => "external table",
-        Definition::View(_) => "view",
+        Definition::Table(table) if table.is_managed => Some("managed table"),
+        Definition::Table(_) => Some("external table"),
+        Definition::View(_) => Some("view"),
+        Definition::Function(_) => None,
     }
 }

@@ -2,25 +2,29 @@
 
 mod cached;
 mod commands;
+mod copy;
+mod declared;
+mod functions;
 mod insert;
 mod reader;
+mod summary;
 mod tables;
 mod views;
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, mem, sync::Arc};
 
 pub(crate) use commands::Run;
 pub use commands::Statement;
 use fatwood_core::{Context, Record};
 use fatwood_formats::{Depth, Files, Input};
-use fatwood_functions::library::{self, UserFunction};
+use fatwood_functions::library::UserFunction;
 use parking_lot::Mutex;
 pub use reader::Reader;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Aggregator, Column, DataFrame, Error, Result,
-    environment::{Environment, Settings, Unresolved},
+    environment::{Environment, Settings, Unresolved, is_needless},
     parser::{self, Variable},
     plan::{FileSource, Operation},
 };
@@ -72,6 +76,7 @@ impl Session {
     /// |---|---|
     /// | `time_zone` | `UTC`, or one such as `Europe/Oslo` |
     /// | `double_quotes` | `names`, or `text` as in Spark |
+    /// | `unaliased_columns` | `written`, or `spark` for the names that Spark gives them, such as `(a + 1)` |
     /// | `partitions` | `auto`, or the number of reduce tasks after each shuffle |
     /// | `partition_overwrite_mode` | `static`, or `dynamic`, with which an overwrite replaces only the partitions that get rows |
     /// | `recursion_rows` | `100000000`, the most rows that a recursive query may give, or `-1` for no limit |
@@ -79,8 +84,19 @@ impl Session {
     /// | `codegen` | `on`, `off`, or `always`, which compiles expressions even where that is slower |
     /// | An adaptive rule of `docs/sql.md` | `on` or `off` |
     /// | `warehouse` | The folder or URL in which tables and views are kept. There is none by default |
+    ///
+    /// A setting that only tunes Spark, such as `spark.executor.memory`, is accepted with a warning.
     pub fn set(&self, key: &str, value: impl fmt::Display) -> Result<()> {
-        self.change(|environment| environment.settings.set(key, &value.to_string()))
+        let value = value.to_string();
+        if is_needless(key, &value)? {
+            if !self.change(|environment| mem::replace(&mut environment.has_ignored_setting, true))
+            {
+                let notice = "the settings that only tune Spark or its JVM have no effect here";
+                self.context.warn(notice.into());
+            }
+            return Ok(());
+        }
+        self.change(|environment| environment.settings.set(key, &value))
     }
 
     /// Gives the variable `${name}` a value, for the statements that are written afterwards.
@@ -149,9 +165,15 @@ impl Session {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
         let text = parser::variables::substitute(text, settings.quotes, variables, &is_variable)?;
         let commands = parser::script(&text, settings.quotes)?;
+        let mut sources = parser::statements(&text, settings.quotes);
+        // The parser takes a `/*` in the value of a `SET` for a comment, which may hide statements.
+        if sources.len() != commands.len() {
+            sources.clear();
+        }
+        let mut sources = sources.into_iter();
         Ok(commands
             .into_iter()
-            .map(|command| Statement::new(self, command))
+            .map(|command| Statement::new(self, command, sources.next(), settings.quotes))
             .collect())
     }
 
@@ -356,17 +378,14 @@ impl Session {
     #[doc(hidden)]
     pub fn table_names(&self) -> Result<Vec<String>> {
         let environment = self.environment().refreshed()?;
-        let names = environment.views.keys().chain(environment.catalog.keys());
-        Ok(names.cloned().collect())
+        Ok(environment.table_names().cloned().collect())
     }
 
-    /// The names of the built-in functions and of the registered ones, in order.
+    /// The names of the built-in functions and of the session's own, in order.
     #[doc(hidden)]
     pub fn function_names(&self) -> BTreeSet<String> {
-        library::names()
-            .map(str::to_owned)
-            .chain(self.environment().functions.keys().cloned())
-            .collect()
+        let environment = self.environment();
+        environment.function_names().map(str::to_owned).collect()
     }
 
     /// Opens a path as a query would.

@@ -1,0 +1,95 @@
+//! Functions of `TIME` values, which count the nanoseconds since midnight.
+
+use arrow::datatypes::DataType::{Int64, Null};
+
+use super::{
+    Entry, Invocation,
+    date_patterns::Pattern,
+    latest::Latest,
+    time::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND},
+};
+use crate::{
+    Result,
+    semantics::{Kernel, Typed},
+    types::{NTZ, STRING, TIME},
+};
+
+pub(super) const ALL: &[Entry] = &[
+    ("time", "time", |f| Ok(f.arg(0))),
+    ("to_time try_to_time", "any, string?", to_time),
+    ("time_trunc", "string, time", |f| {
+        f.kernel(TIME, |call| {
+            let mut units = Latest::new();
+            call.each(|(name, time): (&str, i64)| {
+                let unit = units.get(name, nanos_in).clone();
+                unit.map(|unit| time - time % unit)
+            })
+        })
+    }),
+    ("time_diff", "string, time, time", |f| {
+        f.kernel(Int64, |call| {
+            let mut units = Latest::new();
+            call.each(|(name, start, end): (&str, i64, i64)| {
+                let unit = units.get(name, nanos_in).clone();
+                unit.map(|unit| (end - start) / unit)
+            })
+        })
+    }),
+];
+
+/// A time of day as a `TIMESTAMP_NTZ` on the first day of 1970. Any other value stays as it is.
+pub(super) fn time_as_timestamp(value: Typed) -> Typed {
+    if value.data_type != TIME {
+        return value;
+    }
+    Kernel::new("on_first_day", NTZ, |call| {
+        call.each(|nanos: i64| nanos / 1000)
+    })
+    .call([value])
+}
+
+/// `to_time(text, pattern)`, which is a cast if there is no pattern.
+fn to_time(f: Invocation) -> Result<Typed> {
+    if !matches!(f.type_of(0), STRING | Null) {
+        return f.refuse("takes text");
+    }
+    let text = f.arg(0).cast(&STRING)?;
+    if f.arguments.len() == 1 {
+        return if f.is_try() {
+            text.try_cast(&TIME)
+        } else {
+            text.cast(&TIME)
+        };
+    }
+    let kernel = Kernel::new(&f.name, TIME, |call| {
+        let mut patterns = Latest::new();
+        let utc = call.zone();
+        call.each(|(text, written): (&str, &str)| {
+            let pattern = patterns.get(written, Pattern::new).as_ref();
+            match pattern.map_err(ToString::to_string)?.parse(text, &utc) {
+                Some(at) => Ok(at.timestamp_micros().rem_euclid(MICROS_PER_DAY) * 1000),
+                None => Err(format!(
+                    "'{text:.60}' is no time of the pattern {written}; try_to_time gives a null instead"
+                )),
+            }
+        })
+    });
+    Ok(kernel.call([text, f.arg(1)]))
+}
+
+/// The length of a unit such as `hour`.
+fn nanos_in(unit: &str) -> Result<i64, String> {
+    let micros = match &*unit.to_lowercase() {
+        "hour" => MICROS_PER_HOUR,
+        "minute" => MICROS_PER_MINUTE,
+        "second" => MICROS_PER_SECOND,
+        "millisecond" => 1000,
+        "microsecond" => 1,
+        _ => {
+            return Err(format!(
+                "'{unit}' is no unit of a TIME; they are hour, minute, second, millisecond and microsecond"
+            ));
+        }
+    };
+    Ok(micros * 1000)
+}
