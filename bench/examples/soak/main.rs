@@ -64,8 +64,8 @@ fn main() -> Outcome {
         history.push(usage);
         progress.send(())?;
     }
-    Usage::check(&history)?;
     check_tiny_jobs(&cx, output.path(), wait_for_all(&executors)[0], &progress)?;
+    Usage::check(&history)?;
     println!(
         "{jobs} jobs were right or cancelled, {} executors were killed, and nothing grew",
         history.len()
