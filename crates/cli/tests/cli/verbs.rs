@@ -180,6 +180,10 @@ fn pairs() -> Vec<(String, String)> {
              sum(n) FILTER (WHERE id % 2 = 1) AS `1` FROM t GROUP BY 1 ORDER BY 1",
         ),
         (
+            "select id,n then unpivot n --names-to kind",
+            "SELECT id, 'n' AS kind, n AS value FROM t",
+        ),
+        (
             "select wood,n then fill-null -1",
             "SELECT wood, coalesce(n, -1) AS n FROM t",
         ),
@@ -304,7 +308,7 @@ fn each_verb_is_compared_and_its_example_runs() {
         .skip(1)
         .map_while(|line| line.split_whitespace().next())
         .collect();
-    assert_eq!(verbs.len(), 27);
+    assert_eq!(verbs.len(), 28);
     for verb in verbs {
         let is_compared = pairs
             .iter()

@@ -338,7 +338,7 @@ fn a_newer_warehouse_is_neither_read_nor_changed() {
     ] {
         let error = shell.error(&format!("fatwood sql '{sql}' --warehouse house"));
         assert!(
-            error.contains("000000000008.json") && error.contains("version 2; upgrade fatwood"),
+            error.contains("000000000008.json") && error.contains("version 3; upgrade fatwood"),
             "{error}"
         );
     }

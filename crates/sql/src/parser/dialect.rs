@@ -142,7 +142,9 @@ impl Dialect for Spark {
         if is_list_that_starts_with_subquery(parser, negated.into()) {
             return Some(in_list(parser, left, negated));
         }
-        if parser.consume_tokens(&[Token::ShiftRight, Token::Gt]) {
+        if parser.peek_token_ref().span.end == parser.peek_nth_token_ref(1).span.start
+            && parser.consume_tokens(&[Token::ShiftRight, Token::Gt])
+        {
             let distance = parser.parse_subexpr(self.prec_value(Precedence::PlusMinus) - 1);
             let shift = |distance| call("shiftrightunsigned", [left.clone(), distance]);
             return Some(distance.map(shift).map(Expr::Function));
