@@ -117,7 +117,7 @@ fn element_at(f: Invocation) -> Result<Typed> {
     let index = f.arg(1).cast(&Int64)?;
 
     // The index 0 is an error in both, and a kernel that is named `try_...` would hide it.
-    let is_try = f.name.starts_with("try_");
+    let is_try = f.is_try();
     let name = if is_try {
         "element_or_null"
     } else {

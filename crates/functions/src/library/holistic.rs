@@ -69,13 +69,8 @@ impl Statistic {
 
     /// The statistic of each of `groups`, which are lists of values without nulls.
     pub fn of_groups(&self, groups: ArrayRef) -> Result<ArrayRef> {
-        let mut call = Call {
-            rows: groups.len(),
-            result: self.result_type(&groups.as_list::<i32>().value_type()),
-            arguments: vec![groups],
-            is_try: false,
-            first_row: 0,
-        };
+        let result = self.result_type(&groups.as_list::<i32>().value_type());
+        let mut call = Call::unary(groups, result);
         let Self::Quantiles(quantiles) = self else {
             return most_frequent(&call);
         };

@@ -423,7 +423,7 @@ fn extract_seconds(f: Invocation) -> Result<Typed> {
 /// if there is no pattern, or if the value is of a temporal type already.
 fn parse(f: &Invocation, result: &DataType) -> Result<Typed> {
     if f.arguments.len() == 1 || f.type_of(0).is_temporal() {
-        return if f.name.starts_with("try_") {
+        return if f.is_try() {
             f.arg(0).try_cast(result)
         } else {
             f.arg(0).cast(result)

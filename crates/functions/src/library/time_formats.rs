@@ -87,7 +87,7 @@ impl TimeFormats {
                 .pattern_for(leaves.data_type())
                 .expect("it becomes text");
             let moments = convert(leaves, &moment_type(leaves.data_type()), false)?;
-            call_of(moments, STRING).each_text(|at: Moment, text| pattern.write(text, &at))
+            Call::unary(moments, STRING).each_text(|at: Moment, text| pattern.write(text, &at))
         })
     }
 
@@ -95,7 +95,7 @@ impl TimeFormats {
     pub fn read(&self, values: &ArrayRef, declared: &DataType) -> Computed<ArrayRef> {
         each_leaf(values, &stored(declared), &|texts, result| {
             let pattern = self.pattern_for(result).expect("it was text");
-            let call = call_of(texts.clone(), moment_type(result));
+            let call = Call::unary(texts.clone(), moment_type(result));
             let zone = call.zone();
             convert(
                 &call.each(|text: &str| pattern.parse(text, &zone))?,
@@ -111,16 +111,6 @@ fn moment_type(data_type: &DataType) -> DataType {
     match data_type {
         Date32 => NTZ,
         other => other.clone(),
-    }
-}
-
-fn call_of(argument: ArrayRef, result: DataType) -> Call {
-    Call {
-        rows: argument.len(),
-        arguments: vec![argument],
-        result,
-        is_try: false,
-        first_row: 0,
     }
 }
 

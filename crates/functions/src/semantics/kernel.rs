@@ -193,6 +193,17 @@ fn is_registered(name: &str) -> bool {
 }
 
 impl Call {
+    /// A call with one argument, in which a row that fails is an error.
+    pub(crate) fn unary(argument: ArrayRef, result: DataType) -> Self {
+        Self {
+            rows: argument.len(),
+            arguments: vec![argument],
+            result,
+            is_try: false,
+            first_row: 0,
+        }
+    }
+
     /// An argument, with a value for every row.
     pub fn array(&self, position: usize) -> Result<ArrayRef> {
         let values = &self.arguments[position];

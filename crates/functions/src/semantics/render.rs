@@ -53,13 +53,7 @@ pub fn render_all(values: &ArrayRef, declared: &DataType) -> Result<StringViewAr
     if let Some(texts) = values.as_string_view_opt() {
         return Ok(texts.clone());
     }
-    let call = Call {
-        arguments: vec![values.clone()],
-        rows: values.len(),
-        result: STRING,
-        is_try: false,
-        first_row: 0,
-    };
+    let call = Call::unary(values.clone(), STRING);
     Ok(render_each(&call, declared)?.as_string_view().clone())
 }
 

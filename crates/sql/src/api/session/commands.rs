@@ -149,13 +149,7 @@ impl<'a> Run<'a> {
     pub(super) fn parse_one(&self, text: &str, quotes: Quotes) -> Result<Command> {
         let evaluate = |name: &ast::Expr| self.constant_text(name, "IDENTIFIER");
         let text = identifiers::with_names(text, quotes, &evaluate)?;
-        match <[Command; 1]>::try_from(parser::script(&text, quotes)?) {
-            Ok([command]) => Ok(command),
-            Err(commands) => Err(Error::Plan(format!(
-                "expected one statement, and found {}",
-                commands.len()
-            ))),
-        }
+        super::only_statement(parser::script(&text, quotes)?)
     }
 
     pub(super) fn command(&self, command: &Command) -> Result<DataFrame> {

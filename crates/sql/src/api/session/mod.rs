@@ -141,13 +141,7 @@ impl Session {
         text: &str,
         parameters: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Column>)>,
     ) -> Result<DataFrame> {
-        match <[Statement; 1]>::try_from(self.script(text)?) {
-            Ok([statement]) => statement.run_params(parameters),
-            Err(statements) => Err(Error::Plan(format!(
-                "expected one statement, and found {}",
-                statements.len()
-            ))),
-        }
+        only_statement(self.script(text)?)?.run_params(parameters)
     }
 
     /// Parses statements that semicolons separate, with their [variables](Self::define) replaced.
@@ -423,6 +417,17 @@ impl Session {
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Session on {:?}", self.context)
+    }
+}
+
+/// The statement of a text that must hold exactly one.
+fn only_statement<T>(statements: Vec<T>) -> Result<T> {
+    match <[T; 1]>::try_from(statements) {
+        Ok([statement]) => Ok(statement),
+        Err(statements) => Err(Error::Plan(format!(
+            "expected one statement, and found {}",
+            statements.len()
+        ))),
     }
 }
 
