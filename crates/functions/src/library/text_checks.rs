@@ -1,5 +1,7 @@
 //! Functions that hide text, check it, or tell how alike two texts are.
 
+use std::sync::LazyLock;
+
 use arrow::datatypes::DataType::{Boolean, Float64, Int32};
 use regex::Regex;
 
@@ -9,6 +11,9 @@ use crate::{
     semantics::{Kernel, Typed},
     types::STRING,
 };
+
+/// A digit of any script. The standard library's `is_numeric` takes fractions and Roman numerals too.
+static DIGIT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\d").expect("the pattern is valid"));
 
 pub(super) const ALL: &[Entry] = &[
     ("mask", "string, string?, string?, string?, string?", mask),
@@ -43,14 +48,12 @@ fn mask(f: Invocation) -> Result<Typed> {
         STRING,
         masks,
         |&[upper, lower, digit, other], call| {
-            // The standard library's `is_numeric` takes fractions and Roman numerals too.
-            let digits = Regex::new(r"\d").expect("the pattern is valid");
             let masked = |character: char| {
                 let mask = match character {
                     _ if character.is_uppercase() => upper,
                     _ if character.is_lowercase() => lower,
                     '0'..='9' => digit,
-                    _ if character.is_numeric() && digits.is_match(&character.to_string()) => digit,
+                    _ if character.is_numeric() && DIGIT.is_match(&character.to_string()) => digit,
                     _ => other,
                 };
                 mask.unwrap_or(character)

@@ -180,7 +180,7 @@ impl NewTable {
     /// The listed columns, as the option `schema` takes them. The text is empty if there are none.
     pub fn schema(&self) -> String {
         let column = |(name, data_type): &(String, String)| {
-            format!("`{}` {data_type}", name.replace('`', "``"))
+            format!("{} {data_type}", super::in_backticks(name))
         };
         self.columns
             .iter()

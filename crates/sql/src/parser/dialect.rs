@@ -344,9 +344,7 @@ pub(super) fn type_text(parser: &mut Parser, ends: impl Fn(Keyword) -> bool) -> 
             text.push(' ');
         }
         text.push_str(&match parser.next_token().token {
-            Token::Word(word) if word.quote_style.is_some() => {
-                format!("`{}`", word.value.replace('`', "``"))
-            }
+            Token::Word(word) if word.quote_style.is_some() => super::in_backticks(&word.value),
             other => other.to_string(),
         });
     }

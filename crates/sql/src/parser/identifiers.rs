@@ -39,9 +39,7 @@ pub(crate) fn with_names(
             parser.parse_multipart_identifier()
         })
         .map_err(|_| Error::Plan(format!("IDENTIFIER takes a name, and '{text}' is none")))?;
-        let quoted = parts
-            .iter()
-            .map(|part| format!("`{}`", part.value.replace('`', "``")));
+        let quoted = parts.iter().map(|part| super::in_backticks(&part.value));
         Ok(quoted.collect::<Vec<_>>().join(".") + &"\n".repeat(whole.matches('\n').count()))
     })
 }

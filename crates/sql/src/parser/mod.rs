@@ -178,3 +178,8 @@ impl Visitor for ChainLimit {
         ControlFlow::Continue(())
     }
 }
+
+/// `name` as a quoted identifier.
+fn in_backticks(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}

@@ -361,9 +361,9 @@ fn name_the_unnamed(names: &mut [String], lower: &Row) {
 
 /// Which rows of a table of this `width` are padded, given the `records` in its head.
 fn padding(options: &CsvOptions, records: &[Row], width: usize, has_header: bool) -> Padding {
-    // The last row may have been cut.
     let widths = records.iter().map(|row| row.cells.len());
     let short_rows = widths.clone().filter(|&fields| fields < width).count();
+    // The last row may have been cut, so it does not count here.
     let least = widths.take(records.len().max(2) - 1).min().unwrap_or(width);
     // Under a header of several names, rows of one field each have another delimiter.
     let are_separated = records.iter().any(|row| row.cells.len() > 1);

@@ -15,6 +15,7 @@ use chrono::{Datelike, NaiveDate};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::head::is_comment;
 use crate::{BatchWriter, Result, Sink, schema::Unit};
 
 /// What goes before a quote inside quotes. Spark's option of that name takes the character itself.
@@ -156,7 +157,7 @@ impl<'a> CsvWriter<'a> {
                 .fold(false, |any, &byte| any | self.is_special[usize::from(byte)])
             || text.starts_with("\u{feff}".as_bytes())
             // These would read back as a null, or as a comment.
-            || matches!(text, b"\\N" | b"#" | [b'#', b' ' | b'#', ..]);
+            || text == b"\\N" || is_comment(text, 0);
         if !needs_quotes {
             self.buffer.extend_from_slice(text);
             return;

@@ -53,7 +53,7 @@ impl Streams {
     }
 
     fn integers(&mut self, column: &Column, kind: i32, is_signed: bool) -> Result<IntegerRuns> {
-        let has_second_form = self.encoding(column)?.kind & 2 != 0;
+        let has_second_form = self.encoding(column)?.has_second_form();
         Ok(IntegerRuns::new(
             self.take(column, kind),
             is_signed,
@@ -111,7 +111,7 @@ impl Values {
             Kind::Integer => Self::Integers(streams.integers(column, DATA, true)?),
             Kind::Float => Self::Floats(streams.take(column, DATA)),
             Kind::Double => Self::Doubles(streams.take(column, DATA)),
-            Kind::Bytes if streams.encoding(column)?.kind & 1 == 0 => Self::Strings {
+            Kind::Bytes if !streams.encoding(column)?.has_dictionary() => Self::Strings {
                 lengths: streams.integers(column, LENGTH, false)?,
                 data: streams.take(column, DATA),
             },

@@ -122,9 +122,20 @@ pub(super) struct StreamEntry {
 /// How one column of a stripe is encoded.
 #[derive(Clone, Message)]
 pub(super) struct Encoding {
-    /// Its lowest bit says that there is a dictionary, and the next that runs have their second form.
+    /// `DIRECT`, `DICTIONARY`, `DIRECT_V2` or `DICTIONARY_V2`, numbered from 0.
     #[prost(int32, tag = "1")]
     pub kind: i32,
     #[prost(uint32, tag = "2")]
     pub dictionary_size: u32,
+}
+
+impl Encoding {
+    pub fn has_dictionary(&self) -> bool {
+        self.kind & 1 != 0
+    }
+
+    /// Whether integers have version 2 of the run-length encoding.
+    pub fn has_second_form(&self) -> bool {
+        self.kind & 2 != 0
+    }
 }

@@ -143,7 +143,8 @@ impl Timestamps {
         i64::from(rebased_day(local.div_euclid(DAY) as i32)) * DAY + local.rem_euclid(DAY)
     }
 
-    /// Rebases the instants of a file in the legacy calendar. Times on the clock have been as they were read.
+    /// Rebases the instants of a file in the legacy calendar. Times without a zone are left
+    /// alone, since [`Self::read`] has rebased them.
     pub fn rebased(&self, values: ArrayRef) -> Result<ArrayRef> {
         match (&self.legacy, values.data_type()) {
             (Some(legacy), DataType::Timestamp(TimeUnit::Microsecond, Some(_))) => {
