@@ -132,10 +132,15 @@ fn rows_of(frame: &DataFrame) -> Result<Value> {
     let names: Vec<String> = (0..types.len())
         .map(|position| format!("c{position}"))
         .collect();
-    let text_columns = names
-        .iter()
-        .zip(schema.fields())
-        .map(|(name, field)| col(name).cast(as_text(field.data_type())));
+    let text_columns =
+        names
+            .iter()
+            .zip(schema.fields())
+            .map(|(name, field)| match field.data_type() {
+                // A cast would drop the quotes of a text, and make a null of the variant's own.
+                DataType::Variant => fatwood_sql::functions::call("to_json", [col(name)]),
+                other => col(name).cast(as_text(other)),
+            });
 
     let mut rows = Vec::new();
     for batch in frame.to_df(&names)?.select(text_columns)?.batches()? {

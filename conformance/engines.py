@@ -127,7 +127,10 @@ class Spark:
             kind = "failed"
             names = [f"c{position}" for position in range(len(types))]
             texts = [as_text(Type.from_json(described)) for described in types]
-            casts = [f"CAST({name} AS {text})" for name, text in zip(names, texts, strict=True)]
+            casts = [
+                f"to_json({name})" if described[0] == "variant" else f"CAST({name} AS {text})"
+                for name, text, described in zip(names, texts, types, strict=True)
+            ]
             rows = frame.toDF(*names).selectExpr(*casts).collect() if types else []
         except Exception as error:  # noqa: BLE001 - Java and Python each raise their own, and any is an answer.
             is_fault_in_spark = "INTERNAL_ERROR" in str(error) or "NullPointerException" in str(error)

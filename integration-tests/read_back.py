@@ -198,6 +198,20 @@ def check_intervals(folder: str, engines: list[str]) -> None:
             check(f"{engine} reads intervals", READERS[engine](path, "parquet"), [expected])
 
 
+def check_variants(folder: str) -> None:
+    """Spark reads ours, and we read Spark's, which it shreds."""
+    texts = ['{"a":1,"b":[true,null,"x"]}', '{"a":2.5}', '"oak"', None]
+    rows = ", ".join(f"({n}, '{text}')" if text else f"({n}, NULL)" for n, text in enumerate(texts))
+    query = f"SELECT n, parse_json(t) AS v FROM VALUES {rows} AS texts(n, t)"
+    fatwood(query, "-o", f"{folder}/our-variants/")
+    found = spark().read.parquet(f"{folder}/our-variants").orderBy("n").selectExpr("to_json(v)").collect()
+    check("spark reads variants", found, [[text] for text in texts])
+
+    spark().sql(query).write.parquet(f"{folder}/their-variants")
+    lines = fatwood(f"SELECT v FROM '{folder}/their-variants' ORDER BY n", "--format", "jsonl").splitlines()
+    assert lines == [f'{{"v":{text or "null"}}}' for text in texts], lines
+
+
 def check_sparks_escapes(folder: str) -> None:
     path = f"{folder}/backslashes/"
     fatwood(f"SELECT {VALUES[7][0]}, 'c:\\\\d'", "-o", path, "--format", "csv", "--output-option", "escape=backslash")
@@ -241,6 +255,7 @@ def main() -> None:
             check("pyarrow reads arrow", rows, [[0, AWKWARD_TEXT], [1, None]])
         if "spark" in engines:
             check_sparks_escapes(folder)
+            check_variants(folder)
             read_sparks_files(folder)
 
 

@@ -119,6 +119,7 @@ nullif(small, 3)
 nvl2(gappy, n, small) | if(gappy IS NOT NULL, n, small)
 octet_length(url) | strlen(url)
 overlay(name, 'xx', 3) | left(name, 2) || 'xx' || substr(name, 5)
+parse_json(json):user.age::INT | variant_extract(variant_extract(json::JSON::VARIANT, 'user'), 'age')::INT
 parse_url(url, 'HOST') | regexp_extract(url, '://([^/]+)', 1)
 pmod(n - 500000, 7) | ((n - 500000) % 7 + 7) % 7
 regexp_count(sentence, '[aeiou]+') | len(regexp_extract_all(sentence, '[aeiou]+'))

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
@@ -36,8 +37,10 @@ def answer(spark: Any, record: str) -> str:
         frame = frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
         texts = frame.select(*(frame[name].cast("string") for name in frame.columns))
         rows = ["\t".join(map(cell, row)) for row in texts.collect()]
-    except PySparkException as error:
-        cause = (error.getCondition() or "UNNAMED").split(".")[0]
+    except (PySparkException, Py4JJavaError) as error:
+        named = re.search(r"\[([A-Z_]{4,})", str(error))
+        condition = error.getCondition() if isinstance(error, PySparkException) else named and named[1]
+        cause = (condition or "UNNAMED").split(".")[0]
         message = f"\n----\n{expected}" if " error " in header and expected else ""
         return f"{kind} error {cause}\n{sql}{message}"
     is_ordered = re.search(r"ORDER BY [^)]*$", sql)

@@ -106,6 +106,8 @@ pub mod typed {
 /// For fatwood's other crates. Nothing here is promised to stay.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "json")]
+    pub use crate::builtin::json::variants;
     #[cfg(feature = "parquet")]
     pub use crate::builtin::parquet::{ParquetSplice, forget_footers};
     #[cfg(any(feature = "json", feature = "records"))]

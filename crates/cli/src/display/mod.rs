@@ -3,14 +3,16 @@
 mod layout;
 mod markdown;
 mod table;
+mod variants;
 mod vertical;
 
 use std::io::{self, IsTerminal};
 
-use arrow_cast::display::{ArrayFormatter, FormatOptions};
+use arrow_cast::display::{ArrayFormatter, ArrayFormatterFactory, FormatOptions};
 use fatwood_core::formats::{self, Registry, arrow_array::RecordBatch};
 use layout::Cell;
 pub use table::PREVIEW;
+use variants::VariantsAsJson;
 
 use crate::{
     arguments::Display,
@@ -54,10 +56,15 @@ impl Display {
 
 /// The rows of `batch` as printable cells, each made when it is asked for.
 fn rows(batch: &RecordBatch) -> formats::Result<impl Iterator<Item = formats::Result<Vec<Cell>>>> {
-    const OPTIONS: &FormatOptions = &FormatOptions::new().with_null("NULL");
+    const OPTIONS: &FormatOptions = &FormatOptions::new()
+        .with_null("NULL")
+        .with_formatter_factory(Some(&VariantsAsJson));
     let mut columns = Vec::new();
     for array in batch.columns() {
-        let formatter = ArrayFormatter::try_new(array, OPTIONS)?;
+        let formatter = match VariantsAsJson.create_array_formatter(array, OPTIONS, None)? {
+            Some(own) => own,
+            None => ArrayFormatter::try_new(array, OPTIONS)?,
+        };
         columns.push((formatter, array.logical_nulls()));
     }
 

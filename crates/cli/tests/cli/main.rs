@@ -3,6 +3,7 @@
 mod bad_input;
 mod cluster;
 mod commands;
+mod databases;
 mod docs;
 mod folders;
 mod inputs;
@@ -16,5 +17,6 @@ mod shell;
 mod shorthands;
 mod stores;
 mod terminal;
+mod variants;
 mod verbs;
 mod warehouse;

@@ -314,7 +314,7 @@ fn the_functions_of_a_catalog_of_version_2_are_called_and_are_no_tables() {
         "v\n8 kr\nname,kind\n"
     );
 
-    // Only a change that has a function needs version 2.
+    // Only a change that version 1 cannot hold needs version 2.
     lines("CREATE VIEW v AS SELECT 1; CREATE FUNCTION one() RETURN 1");
     assert_eq!(
         shell.output("grep -h fatwood.: house/_catalog/*[12].json"),

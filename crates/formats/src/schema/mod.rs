@@ -5,6 +5,8 @@ pub mod declared;
 pub mod stored;
 mod text;
 mod unit;
+#[doc(hidden)]
+pub mod variant;
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -129,6 +131,7 @@ pub fn sql_name(data_type: &DataType) -> String {
         List(item) | LargeList(item) | FixedSizeList(item, _) => {
             format!("ARRAY<{}>", sql_name(item.data_type()))
         }
+        Struct(_) if variant::is(data_type) => "VARIANT".into(),
         Struct(fields) => {
             let fields = fields.iter().map(|field| {
                 format!(
@@ -171,6 +174,9 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
     }
     if let (Null, other) | (other, Null) = (a, b) {
         return Some(other.clone());
+    }
+    if variant::is(a) || variant::is(b) {
+        return (variant::is(a) && variant::is(b)).then(|| a.clone());
     }
     if let Some(a) = in_usual_layout(a) {
         return widen(&a, b);
@@ -272,7 +278,13 @@ pub fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             new_null_array(to, values.len())
         }
         (DataType::Struct(_), DataType::Struct(fields)) => {
-            Arc::new(convert_struct(values.as_struct(), fields)?)
+            let structs = convert_struct(values.as_struct(), fields)?;
+            // Only a query's type has a zone, so these variants come from a file.
+            #[cfg(feature = "json")]
+            if variant::zone(to).is_some() && variant::zone(values.data_type()).is_none() {
+                variant::check(&structs)?;
+            }
+            Arc::new(structs)
         }
         (DataType::List(_), DataType::List(item)) => {
             let lists = values.as_list::<i32>();

@@ -171,9 +171,16 @@ impl Parser<'_> {
                 }
             }
             "BINARY" => Binary,
+            "VARIANT" => super::variant::data_type(None),
             "VOID" => Null,
             "DATE" => Date32,
-            "TIME" => Time64(TimeUnit::Nanosecond),
+            "TIME" => {
+                if !matches!(self.numbers()?[..], [] | [6]) {
+                    return Err("TIME or TIME(6) before this");
+                }
+                self.take_all(&["WITHOUT", "TIME", "ZONE"]);
+                Time64(TimeUnit::Nanosecond)
+            }
             "TIMESTAMP" if self.take_all(&["WITHOUT", "TIME", "ZONE"]) => {
                 Timestamp(TimeUnit::Microsecond, None)
             }

@@ -54,7 +54,7 @@ pub(super) const ALL: &[Entry] = &[
     ),
     ("sum", "number or interval", sum_values),
     ("try_sum", "number or interval", try_sum),
-    ("avg mean try_avg", "number or interval", mean),
+    ("avg mean try_avg", "number or timestamp or interval", mean),
     ("min max", "any", min_or_max),
     ("min_by max_by", "any, any", min_by_or_max_by),
     (
@@ -206,14 +206,14 @@ fn min_or_max(f: Invocation) -> Result<Typed> {
 /// `min_by(value, key)` and `max_by`: the value of the extreme `(key, value)` pair, among the rows
 /// whose key is not null.
 fn min_by_or_max_by(f: Invocation) -> Result<Typed> {
-    let extreme = if f.name == "min_by" { "min" } else { "max" };
-    let key = f.arg(1);
+    let extreme = nested_extreme(f.name == "max_by");
+    let key = Typed::comparable(vec![f.arg(1)])?.remove(0);
     let pair = Typed::structure(vec![
         ("key".into(), key.clone()),
         ("value".into(), f.arg(0)),
     ]);
     f.where_not_null(&key)
-        .call_aggregate(extreme, [pair])?
+        .aggregate(extreme, [pair.clone()], pair.data_type)
         .field("value")
 }
 

@@ -14,7 +14,7 @@ pub(super) const ALL: &[Entry] = &[
     ("shiftleft", "integer, int", shift_left),
     ("shiftright", "integer, int", shift_right),
     ("shiftrightunsigned", "integer, int", shift_right_unsigned),
-    ("bit_count", "int", |f| {
+    ("bit_count", "int or boolean", |f| {
         f.kernel(Int32, |call| call.each(|x: i64| x.count_ones() as i32))
     }),
     ("bit_get getbit", "integer, int", bit_get),

@@ -41,9 +41,11 @@ pub(super) const ALL: &[Entry] = &[
             call.each(|bytes: &[u8]| i64::from(crc32fast::hash(bytes)))
         })
     }),
-    ("hash", "any, any...", |f| f.kernel(Int32, hashes::murmur3)),
+    ("hash", "any, any...", |f| {
+        hashes::without_variants(f)?.kernel(Int32, hashes::murmur3)
+    }),
     ("xxhash64", "any, any...", |f| {
-        f.kernel(Int64, hashes::xxhash64)
+        hashes::without_variants(f)?.kernel(Int64, hashes::xxhash64)
     }),
 ];
 

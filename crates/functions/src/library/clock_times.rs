@@ -16,6 +16,11 @@ use crate::{
 
 pub(super) const ALL: &[Entry] = &[
     ("time", "time", |f| Ok(f.arg(0))),
+    ("#time_with_digits", "time, int", |f| {
+        f.kernel(TIME, |call| {
+            call.each(|(nanos, digits): (i64, i64)| nanos - nanos % 10_i64.pow(9 - digits as u32))
+        })
+    }),
     ("to_time try_to_time", "any, string?", to_time),
     ("time_trunc", "string, time", |f| {
         f.kernel(TIME, |call| {

@@ -17,9 +17,10 @@ use crate::{
 };
 
 pub(super) const ALL: &[Entry] = &[
-    ("current_database current_schema", "", |_| {
-        Ok(Typed::text("default"))
+    ("current_database current_schema", "", |f| {
+        Ok(Typed::text(f.setting.database))
     }),
+    ("current_catalog", "", |_| Ok(Typed::text(super::CATALOG))),
     ("coalesce", "any, any...", |f| Typed::coalesce(f.arguments)),
     ("nvl ifnull", "any, any", |f| Typed::coalesce(f.arguments)),
     ("nvl2", "any, any, any", |f| {
@@ -134,7 +135,7 @@ fn spark_partition_id(f: Invocation) -> Result<Typed> {
 fn type_name(data_type: &DataType) -> String {
     match data_type {
         List(items) => format!("array<{}>", type_name(items.data_type())),
-        Struct(fields) => {
+        Struct(fields) if !types::variant::is(data_type) => {
             let fields = fields
                 .iter()
                 .map(|field| format!("{}:{}", field.name(), type_name(field.data_type())));

@@ -162,7 +162,7 @@ fn may_be(text: &str, data_type: &DataType) -> bool {
 
 /// `to_csv(struct, options)`.
 fn to_csv(f: Invocation) -> Result<Typed> {
-    if !matches!(f.type_of(0), Struct(_)) {
+    if !matches!(f.type_of(0), Struct(_)) || crate::types::variant::is(&f.type_of(0)) {
         return f.refuse("takes a struct");
     }
     let (mut dialect, options) = Dialect::of(&f, 1)?;

@@ -17,7 +17,7 @@ use crate::{
     types::UTC,
 };
 
-const FIELD_LETTERS: &str = "yMLdDEaHhkKmsSQqXxZzV";
+const FIELD_LETTERS: &str = "GyMLdDFEaHhkKmsSQqXxZzVO";
 const MONTHS: [&str; 12] = [
     "January",
     "February",
@@ -115,6 +115,9 @@ impl Pattern {
                             "{character} is written from {min} to {max} times in a row"
                         )));
                     }
+                    if character == 'O' && matches!(count, 2 | 3) {
+                        return Err(invalid("O is written once or 4 times in a row".into()));
+                    }
                     parts.push(Part::Field(character, count));
                 }
                 _ if character.is_ascii_alphabetic() => {
@@ -151,6 +154,12 @@ impl Pattern {
         })
     }
 
+    fn has_era(&self) -> bool {
+        self.0
+            .iter()
+            .any(|part| matches!(part, Part::Field('G', _)))
+    }
+
     /// Appends `at` to `text` by this pattern, with all its optional sections.
     pub fn write(&self, text: &mut String, at: &Moment) {
         let local = at.naive_local();
@@ -161,9 +170,13 @@ impl Pattern {
                     _ => text.push_str(literal),
                 },
                 Part::Optional(inner) => inner.write(text, at),
-                Part::Field(letter @ ('X' | 'x' | 'Z' | 'z' | 'V'), count) => {
+                Part::Field(letter @ ('X' | 'x' | 'Z' | 'z' | 'V' | 'O'), count) => {
                     // A `String` takes whatever is written to it.
                     let _ = write_zone(text, at, *letter, *count);
+                }
+                // Beside an era, a year before the first counts backwards.
+                Part::Field('y', count) if local.year() < 1 && self.has_era() => {
+                    push_padded(text, (1 - local.year()) as u64, *count);
                 }
                 Part::Field(letter, count) => write_field(text, &local, *letter, *count),
             }
@@ -215,7 +228,7 @@ impl Pattern {
                         None => text,
                     }
                 }
-                Part::Field('X' | 'x' | 'Z' | 'z' | 'V', _) => fields.read_zone(text)?,
+                Part::Field('X' | 'x' | 'Z' | 'z' | 'V' | 'O', _) => fields.read_zone(text)?,
                 Part::Field(letter, count) => match strftime_item(letter, count) {
                     Some(item) => fields.read_name(text, item)?,
                     None => fields.read_number(text, letter, count)?,
@@ -327,10 +340,10 @@ impl Fields {
 /// How often a letter may be repeated.
 fn allowed_counts(letter: char) -> RangeInclusive<usize> {
     match letter {
-        'a' => 1..=1,
+        'a' | 'F' => 1..=1,
         'V' => 2..=2,
         'D' | 'z' => 1..=3,
-        'M' | 'L' | 'E' | 'Q' | 'q' => 1..=4,
+        'G' | 'M' | 'L' | 'E' | 'Q' | 'q' | 'O' => 1..=4,
         'X' | 'x' | 'Z' => 1..=5,
         'y' => 1..=6,
         'S' => 1..=9,
@@ -361,24 +374,27 @@ fn write_zone(text: &mut String, at: &Moment, letter: char, count: usize) -> fmt
     let offset = at.offset().fix().local_minus_utc();
     match (letter, count) {
         ('X', _) | ('Z', 5) if offset == 0 => return write!(text, "Z"),
-        ('Z', 4) if offset == 0 => return write!(text, "GMT"),
-        ('Z', 4) => text.push_str("GMT"),
+        ('Z', 4) | ('O', _) if offset == 0 => return write!(text, "GMT"),
+        ('Z' | 'O', 4) => text.push_str("GMT"),
+        ('O', _) if offset % 3600 == 0 => return write!(text, "GMT{:+}", offset / 3600),
+        ('O', _) => text.push_str("GMT"),
         ('z' | 'V', _) if at.timezone().to_string() == UTC => return write!(text, "UTC"),
         ('z', _) => return write!(text, "{}", at.timezone().abbreviation(&at.naive_utc())),
         ('V', _) => return write!(text, "{}", at.timezone()),
         _ => {}
     }
 
-    let has_colons = matches!((letter, count), ('X' | 'x', 3 | 5) | ('Z', 4..));
+    let has_colons = matches!((letter, count), ('X' | 'x', 3 | 5) | ('Z', 4..) | ('O', _));
     let separator = if has_colons { ":" } else { "" };
     let sign = if offset < 0 { '-' } else { '+' };
     let length = offset.unsigned_abs();
     let (hours, minutes, seconds) = (length / 3600, length / 60 % 60, length % 60);
-    write!(text, "{sign}{hours:02}")?;
+    let width = if (letter, count) == ('O', 1) { 1 } else { 2 };
+    write!(text, "{sign}{hours:0width$}")?;
     if minutes > 0 || count > 1 || letter == 'Z' {
         write!(text, "{separator}{minutes:02}")?;
     }
-    if seconds > 0 && count >= 4 {
+    if seconds > 0 && (count >= 4 || letter == 'O') {
         write!(text, "{separator}{seconds:02}")?;
     }
     Ok(())
@@ -398,6 +414,12 @@ fn write_field(text: &mut String, at: &NaiveDateTime, letter: char, count: usize
         ('E', _) => text.push_str(shortened(
             WEEKDAYS[at.weekday().num_days_from_monday() as usize],
         )),
+        ('G', 4) => text.push_str(if at.year() > 0 {
+            "Anno Domini"
+        } else {
+            "Before Christ"
+        }),
+        ('G', _) => text.push_str(if at.year() > 0 { "AD" } else { "BC" }),
         ('a', _) => text.push_str(if at.hour() < 12 { "AM" } else { "PM" }),
         ('Q' | 'q', 3) => text.push_str(["Q1", "Q2", "Q3", "Q4"][at.quarter() as usize - 1]),
         ('Q' | 'q', 4) => text.extend([
@@ -427,6 +449,7 @@ fn numeric_field(at: &NaiveDateTime, letter: char, count: usize) -> i64 {
         'M' | 'L' => at.month().into(),
         'd' => at.day().into(),
         'D' => at.ordinal().into(),
+        'F' => (at.day0() % 7 + 1).into(),
         'H' => at.hour().into(),
         'k' => ((at.hour() + 23) % 24 + 1).into(),
         'h' => at.hour12().1.into(),

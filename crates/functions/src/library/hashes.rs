@@ -48,6 +48,15 @@ impl Algorithm for Murmur3 {
     }
 }
 
+/// Refuses a hash of variants, since equal values can be encoded in several ways.
+pub(super) fn without_variants(f: super::Invocation) -> crate::Result<super::Invocation> {
+    let mut types = f.arguments.iter().map(|argument| &argument.data_type);
+    if types.any(crate::types::variant::is_in) {
+        return f.refuse("takes no VARIANT; cast it");
+    }
+    Ok(f)
+}
+
 /// The kernel of `hash`.
 pub(super) fn murmur3(call: &Call) -> Computed<ArrayRef> {
     let hashes = of_rows::<Murmur3>(call)?;

@@ -51,6 +51,7 @@ mod time_parts;
 mod time_windows;
 mod url;
 mod user;
+mod variants;
 mod window_function;
 
 use std::{
@@ -82,7 +83,7 @@ use crate::{
     Error, Result,
     expr::fold_constant,
     semantics::{Call, Kernel, Typed},
-    types::{IntervalRange, STRING, TIME, Zone, array_of, sql_name, timestamp},
+    types::{IntervalRange, STRING, TIME, Zone, array_of, sql_name, timestamp, variant},
 };
 
 /// A row of a table of functions: the names (separated by spaces), the parameters (separated by
@@ -131,6 +132,13 @@ const FAMILIES: &[(&str, Kind, &[Entry])] = &[
     ("Arrays", Kind::Scalar, arrays::ALL),
     ("Maps", Kind::Scalar, maps::ALL),
     ("JSON", Kind::Scalar, json::ALL),
+    ("Variants", Kind::Scalar, variants::ALL),
+    ("Rows of variants", Kind::Generator, variants::GENERATORS),
+    (
+        "Aggregates of variants",
+        Kind::Aggregate,
+        variants::AGGREGATES,
+    ),
     ("CSV", Kind::Scalar, csv::ALL),
     ("Generators", Kind::Generator, generators::ALL),
     ("Aggregates", Kind::Aggregate, aggregates::ALL),
@@ -195,7 +203,12 @@ pub struct CallContext {
     pub zone: Zone,
     pub clock: Arc<Clock>,
     pub seeds: Arc<Seeds>,
+    /// The database that `USE` has chosen.
+    pub database: String,
 }
+
+/// Spark's name for the catalog, which may stand before that of a database.
+pub const CATALOG: &str = "spark_catalog";
 
 /// The one instant that every `now()` of a query gives.
 pub struct Clock {
@@ -317,13 +330,20 @@ fn coerce(kind: &str, actual: &DataType, zone: &Zone) -> Option<DataType> {
     }
 
     let is_null_or_text = matches!(*actual, Null | STRING);
+    let is_variant = variant::is(actual);
     Some(match (kind, actual) {
         ("any", _) | ("array", List(_)) | ("map", Map(..)) => actual.clone(),
         ("string or binary", Binary) => Binary,
-        ("string" | "string or binary", _) if !actual.is_nested() => STRING,
+        ("string" | "string or binary", _) if !actual.is_nested() || is_variant => STRING,
+        ("variant", _) if is_variant || actual.is_null() => variant::data_type(Some(zone)),
         ("binary", _) if is_null_or_text || *actual == Binary => Binary,
         ("boolean", _) if is_null_or_text || *actual == Boolean => Boolean,
         ("int", _) if is_null_or_text || actual.is_numeric() => Int64,
+        ("int or boolean", _) if is_null_or_text || actual.is_numeric() || *actual == Boolean => {
+            Int64
+        }
+        ("number or timestamp", Timestamp(_, Some(_))) => Float64,
+        ("number or timestamp", _) => return coerce("number", actual, zone),
         ("double", _) if is_null_or_text || actual.is_numeric() => Float64,
         ("number", _) if actual.is_numeric() => actual.clone(),
         ("number", _) if is_null_or_text => Float64,

@@ -347,7 +347,9 @@ fn convert_timezone(mut f: Invocation) -> Result<Typed> {
 
 /// `extract(field, value)`: one part of a date, a timestamp or an interval.
 fn extract(f: Invocation) -> Result<Typed> {
-    let field = f.literal_text(0)?.to_lowercase();
+    let Some(field) = f.literal_text_or_null(0)?.map(|field| field.to_lowercase()) else {
+        return Typed::null().cast(&Float64);
+    };
     let Some(function) = function_for_field(&field) else {
         return f.refuse(&format!(
             "knows year, quarter, month, week, day, dow, doy, hour, minute and second, \

@@ -19,11 +19,11 @@ use datafusion_expr::Expr;
 
 use super::{
     Call, Kernel, Moment, Typed, WallClock, at_local, calendar::SECOND, calendar_intervals,
-    children, decimal, intervals, parse, render::render_each, render_as, structs,
+    children, decimal, intervals, parse, render::render_each, render_as, structs, variants,
 };
 use crate::{
     Error, IntervalField, Result,
-    types::{CALENDAR_INTERVAL, IntervalRange, STRING, map_parts, sql_name, stored},
+    types::{CALENDAR_INTERVAL, IntervalRange, STRING, map_parts, sql_name, stored, variant},
 };
 
 impl Typed {
@@ -76,9 +76,15 @@ impl Typed {
 }
 
 /// Whether SQL has a cast between two types, whatever becomes of their values.
-fn is_allowed(from: &DataType, to: &DataType) -> bool {
+pub(super) fn is_allowed(from: &DataType, to: &DataType) -> bool {
     if from == to || *from == Null || *to == STRING {
         return true;
+    }
+    if variant::is(from) {
+        return variants::can_hold(to);
+    }
+    if variant::is(to) {
+        return variants::can_be_cast(from);
     }
     match (IntervalRange::of(from), IntervalRange::of(to)) {
         (Some(from), Some(to)) => return from.with(to).is_some(),
@@ -157,6 +163,10 @@ fn convert_declared(
     if from == to {
         return Ok(values.clone());
     }
+    // A variant may hold a null of its own, so a null in the result is no sign of a failure.
+    if variant::is(from) && !variant::is(to) {
+        return variants::cast_all(values, to, is_try);
+    }
     let converted = or_null(values, from, to, is_try)?;
     if is_try || converted.logical_null_count() <= values.logical_null_count() {
         return Ok(converted);
@@ -215,6 +225,7 @@ fn or_null(values: &ArrayRef, from: &DataType, to: &DataType, is_try: bool) -> C
     match (from, to) {
         (Null, _) => Ok(new_null_array(&call.result, rows)),
 
+        _ if variant::is(to) && !variant::is(from) => variants::encode_all(&call),
         (_, &STRING) => render_each(&call, from),
         _ if let Some(range) = IntervalRange::of(to) => to_intervals(values, range),
         _ if let Some(range) = IntervalRange::of(from) => {

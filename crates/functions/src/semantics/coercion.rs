@@ -5,7 +5,7 @@ use arrow::datatypes::DataType::{self, *};
 use super::{Typed, decimal};
 use crate::{
     Error, Result,
-    types::{IntervalRange, STRING, array_of, map_of, map_parts, sql_name, struct_of},
+    types::{IntervalRange, STRING, array_of, map_of, map_parts, sql_name, struct_of, variant},
 };
 
 /// `values` cast to the type that they have in common, and that type.
@@ -54,6 +54,8 @@ fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
 
     Some(match (a, b) {
         (Null, _) => b.clone(),
+        _ if variant::is(a) && (variant::is(b) || *b == STRING) => a.clone(),
+        _ if variant::is(a) || variant::is(b) => return None,
         (Float32 | Float64, _) if b.is_numeric() => Float64,
         (Decimal128(..), _) => {
             let (a_precision, a_scale) = decimal::shape(a)?;

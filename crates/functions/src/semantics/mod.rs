@@ -27,6 +27,7 @@ pub mod sum;
 mod texts;
 mod times_of_day;
 mod typed;
+pub mod variants;
 mod wall_clock;
 mod zone;
 

@@ -15,7 +15,7 @@ use super::{Call, Kernel, Typed};
 use crate::{
     Error, Result,
     error::suggest,
-    types::{array_of, sql_name, struct_of},
+    types::{array_of, sql_name, struct_of, variant},
 };
 
 /// Cuts `items` into lists of these `lengths`. A length of `None` gives a null.
@@ -107,6 +107,11 @@ impl Typed {
 
     /// Each field of a struct, with its name.
     pub fn fields(&self) -> Result<Vec<(String, Self)>> {
+        if variant::is(&self.data_type) {
+            return Err(Error::Plan(
+                "a VARIANT has no fields of a known type; a colon reads one, as in v:name".into(),
+            ));
+        }
         let DataType::Struct(fields) = &self.data_type else {
             return Err(Error::Plan(format!(
                 "a {} has no fields",

@@ -17,8 +17,9 @@ use super::{
     civil::{CYCLE_DAYS, Civil},
     decimal, intervals, push_padded,
     rows::{CALENDAR, clock, raw_values},
+    variants,
 };
-use crate::types::{CALENDAR_INTERVAL, IntervalRange, STRING, map_parts};
+use crate::types::{CALENDAR_INTERVAL, IntervalRange, STRING, map_parts, variant};
 
 /// Spells each value of the only argument of `call`, which is of a `declared` type.
 pub(super) fn render_each(call: &Call, declared: &DataType) -> Result<ArrayRef> {
@@ -98,6 +99,10 @@ pub fn render_as(values: &dyn Array, declared: &DataType, row: usize) -> Option<
                 (0..items.len()).map(|position| render_nested(&items, item.data_type(), position));
             format!("[{}]", comma_separated(texts))
         }
+        DataType::Struct(_) if variant::is(declared) => {
+            let value = variants::at(values.as_struct(), row)?;
+            spelled(|text| variants::write_json(text, &value, &variants::zone_of(declared)))
+        }
         DataType::Struct(fields) => {
             let children = values.as_struct().columns().iter().zip(fields);
             let texts = children.map(|(child, field)| render_nested(child, field.data_type(), row));
@@ -125,7 +130,7 @@ fn comma_separated(texts: impl Iterator<Item = String>) -> String {
     texts.collect::<Vec<_>>().join(", ")
 }
 
-fn write_date(text: &mut String, days: i32) {
+pub(super) fn write_date(text: &mut String, days: i32) {
     let Civil { year, month, day } = Civil::of(days);
     match year {
         ..0 => text.push('-'),
@@ -158,7 +163,7 @@ fn timestamp_writer(timestamps: &DataType) -> impl Fn(&mut String, i64) + use<> 
 }
 
 /// Appends a time of day, with as many digits of its fraction of a second as it needs.
-fn write_time(text: &mut String, time: NaiveTime) {
+pub(super) fn write_time(text: &mut String, time: NaiveTime) {
     push_padded(text, time.hour().into(), 2);
     text.push(':');
     push_padded(text, time.minute().into(), 2);

@@ -12,8 +12,11 @@ use arrow::{
 };
 use chrono::{DateTime, NaiveDate, Utc};
 use datafusion_common::{DataFusionError, Result, exec_err};
+use parquet_variant::Variant;
 
-use super::{Call, Civil, Moment, Outcome, Texts, Tz, WallClock, calendar::DAY, outcomes::Value};
+use super::{
+    Call, Civil, Moment, Outcome, Texts, Tz, WallClock, calendar::DAY, outcomes::Value, variants,
+};
 use crate::types::UTC;
 
 /// A Rust type as which the values of a column can be read. A number is read from any column that
@@ -243,6 +246,10 @@ arguments! {
     bool: |column| column.as_boolean(), |values, row| values.value(row);
     &'a str: |column| column.as_string_view(), |values, row| values.value(row);
     &'a [u8]: |column| column.as_binary::<i32>(), |values, row| values.value(row);
+
+    Variant<'a, 'a>:
+        |column| column.as_struct(),
+        |values, row| variants::at(values, row).unwrap_or(Variant::Null);
 
     Civil: |column| raw_values::<i32>(column), |values, row| Civil::of(values[row]), check_days;
     NaiveDate:

@@ -13,7 +13,7 @@ use super::{rows::zone_of, unify};
 use crate::{
     Error, Result,
     error::Translate,
-    types::{STRING, map_parts, sql_name, stored},
+    types::{STRING, map_parts, sql_name, stored, variant},
 };
 
 /// A logical expression with its type.
@@ -138,6 +138,12 @@ impl Typed {
         let (operands, shared) = unify(operands)?;
         if map_parts(&shared).is_some() {
             return Err(Error::Plan("maps cannot be compared".into()));
+        }
+        if variant::is_in(&shared) {
+            return Err(Error::Plan(
+                "variants cannot be compared, sorted or grouped; cast them, as in v:name::STRING"
+                    .into(),
+            ));
         }
         operands
             .into_iter()

@@ -17,7 +17,7 @@ use arrow::datatypes::{
 };
 pub use fatwood_formats::schema::{
     declared::{self, stored},
-    map_of, sql_name,
+    map_of, sql_name, variant,
 };
 pub use fit::check_fit;
 pub use interval::{Interval, IntervalField, IntervalRange};
@@ -109,6 +109,7 @@ pub fn of(data_type: &DataType, zone: &Zone) -> DataType {
         | FixedSizeList(items, _)
         | ListView(items)
         | LargeListView(items) => array_of(of(items.data_type(), zone)),
+        Struct(_) if variant::is(data_type) => variant::data_type(Some(zone)),
         Struct(inner) => struct_of(
             inner
                 .iter()

@@ -9,6 +9,7 @@ use datafusion_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, cast, lit};
 use fatwood_functions::{
     error::Translate,
     semantics::{Kernel, Typed},
+    types::stored,
 };
 use indexmap::{IndexMap, IndexSet};
 
@@ -60,7 +61,8 @@ impl Analyzer {
             .collect();
         let plan = Aggregate::try_new(rows.plan, groups, aggregates).planned()?;
 
-        let mut keys = aggregation.keys;
+        let used = aggregation.key_order.sorted_by(Ord::cmp);
+        let mut keys = Vec::from_iter(used.map(|position| aggregation.keys[position].clone()));
         let last_to_first = rows.columns.iter().rev();
         let sources: HashMap<&Column, &Attribute> =
             last_to_first.map(|known| (&known.column, known)).collect();
@@ -108,15 +110,16 @@ impl Analyzer {
         }
         let keys = self.compute(rows, values)?;
 
-        let mut key_order: IndexSet<usize> =
-            grouping.sets.iter().flatten().flatten().copied().collect();
-        key_order.extend(0..keys.len());
+        let key_order = match &grouping.sets {
+            Some(sets) => sets.iter().flatten().copied().collect(),
+            None => (0..keys.len()).collect(),
+        };
         Ok(Aggregation {
+            calls: grouping.for_subqueries.clone(),
             grouping,
             keys,
             key_order,
             input_names,
-            calls: IndexMap::new(),
         })
     }
 }
@@ -127,7 +130,7 @@ struct Aggregation {
     /// The column of each key of `grouping`.
     keys: Vec<Attribute>,
     /// The positions of the keys, in the order in which the grouping sets first use them. The id
-    /// of a set has a bit for each key, and the last key has the lowest.
+    /// of a set has a bit for each key, and the last key has the lowest. A key that is in no set is left out.
     key_order: IndexSet<usize>,
     /// What the user calls each column of the input.
     input_names: HashMap<Column, String>,
@@ -140,9 +143,14 @@ impl Aggregation {
         self.grouping.sets.is_some()
     }
 
-    /// An expression that reads the key at `position`.
+    /// An expression that reads the key at `position`. One that is in no grouping set is always null.
     fn key_expr(&self, position: usize) -> Expr {
-        self.keys[position].value().expr
+        let key = self.keys[position].value();
+        if self.key_order.contains(&position) {
+            key.expr
+        } else {
+            cast(Typed::null().expr, stored(&key.data_type))
+        }
     }
 
     /// Rewrites `user` to read the output of the step, and notes the aggregates that it calls.
@@ -177,8 +185,7 @@ impl Aggregation {
                 Ok(Some(column.clone().into()))
             }
             Expr::ScalarFunction(call) if call.name() == GROUPING => {
-                let bits: Option<Vec<usize>> =
-                    call.args.iter().map(|key| self.bit_of(key)).collect();
+                let bits: Option<Vec<Bit>> = call.args.iter().map(|key| self.bit_of(key)).collect();
                 match bits {
                     Some(bits) if !bits.is_empty() => Ok(Some(grouping_bits(bits))),
                     _ => Err(Error::Plan(
@@ -197,13 +204,13 @@ impl Aggregation {
 
     /// Which bit of a grouping set's id stands for `key`. `None` if it is no key, or there are no
     /// grouping sets.
-    fn bit_of(&self, key: &Expr) -> Option<usize> {
+    fn bit_of(&self, key: &Expr) -> Option<Bit> {
         if !self.has_sets() {
             return None;
         }
         let position = self.grouping.position(key)?;
-        let index = self.key_order.get_index_of(&position)?;
-        Some(self.key_order.len() - 1 - index)
+        let index = self.key_order.get_index_of(&position);
+        Some(index.map(|index| self.key_order.len() - 1 - index))
     }
 
     /// What DataFusion is to group by.
@@ -225,14 +232,18 @@ impl Aggregation {
     }
 }
 
+/// The bit of a grouping set's id that says whether a key is rolled up. `None` for a key that always is.
+type Bit = Option<usize>;
+
 /// Picks `bits` from the number that DataFusion gives each grouping set.
-fn grouping_bits(bits: Vec<usize>) -> Expr {
+fn grouping_bits(bits: Vec<Bit>) -> Expr {
     let column = Column::new_unqualified(Aggregate::INTERNAL_GROUPING_ID);
     let set_id = Typed::new(cast(Expr::Column(column), Int64), Int64);
     let kernel = Kernel::with(&format!("bits{bits:?}"), Int64, bits, |bits, call| {
         call.each(|set: i64| {
-            bits.iter()
-                .fold(0, |picked, bit| (picked << 1) | ((set >> bit) & 1))
+            bits.iter().fold(0, |picked, bit| {
+                (picked << 1) | bit.map_or(1, |bit| (set >> bit) & 1)
+            })
         })
     });
     kernel.call([set_id]).expr

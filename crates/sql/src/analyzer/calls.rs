@@ -13,7 +13,10 @@ use fatwood_functions::{
     types::stored,
 };
 
-use super::{Analyzer, Scope, group, time_windows::is_time_window, unsupported};
+use super::{
+    Analyzer, Scope, group, named_arguments::in_order, names::qualifier,
+    time_windows::is_time_window, unsupported,
+};
 use crate::{
     Error, Result,
     environment::Environment,
@@ -311,23 +314,19 @@ pub(super) fn function_name(call: &ast::Function) -> String {
     dotted_name(&call.name)
 }
 
-/// A function's name in lower case, and without that of the only database.
+/// A function's name in lower case, with that of its database if it is written.
 pub(super) fn dotted_name(name: &ast::ObjectName) -> String {
-    name.0
-        .iter()
-        .filter_map(|part| part.as_ident())
-        .map(|part| part.value.to_lowercase())
-        .collect::<Vec<_>>()
-        .join(".")
-        .trim_start_matches("default.")
-        .to_owned()
+    let parts = name.0.iter().filter_map(|part| part.as_ident());
+    qualifier(&Vec::from_iter(parts.map(|part| part.value.to_lowercase())))
 }
 
 /// The [plain arguments](plain_arguments) of a call.
 pub(super) fn arguments(call: &ast::Function) -> Result<Vec<Sql>> {
     match (&call.args, &call.parameters) {
         (FunctionArguments::None, FunctionArguments::None) => Ok(Vec::new()),
-        (FunctionArguments::List(list), FunctionArguments::None) => plain_arguments(&list.args),
+        (FunctionArguments::List(list), FunctionArguments::None) => {
+            plain_arguments(&in_order(&function_name(call), &list.args)?)
+        }
         _ => unsupported(call),
     }
 }

@@ -5,6 +5,7 @@ use datafusion_expr::{Expr, Operator};
 use fatwood_functions::{
     library::evaluate_once,
     semantics::{Arithmetic, Typed, interval, weight},
+    types::{TIME, sql_name, variant},
 };
 use sqlparser::ast::Spanned;
 
@@ -87,10 +88,11 @@ impl Analyzer {
             Sql::CompoundFieldAccess { root, access_chain } => {
                 self.access(root, access_chain, scope)
             }
+            Sql::JsonAccess { value, path } => self.variant_part(value, path, scope),
             Sql::Value(value) => self.literal(&value.value),
             Sql::TypedString(typed) => {
                 let text = typed.value.value.clone().into_string().unwrap_or_default();
-                literal::parsed(&text, &self.data_type(&typed.data_type)?)
+                self.typed_literal(&text, &self.data_type(&typed.data_type)?)
             }
             Sql::Interval(span) if let Sql::Value(text) = &*span.value => {
                 interval(&text.value.clone().into_string().unwrap_or_default())
@@ -108,23 +110,19 @@ impl Analyzer {
                 self.binary(left, op, right)
             }
             Sql::Cast {
-                kind: ast::CastKind::TryCast,
-                expr,
-                data_type,
-                ..
-            } => self
-                .expr(expr, scope)?
-                .try_cast(&self.data_type(data_type)?)
-                .map(Typed::keeping_its_type),
-            Sql::Cast {
-                kind: ast::CastKind::Cast | ast::CastKind::DoubleColon,
+                kind:
+                    kind @ (ast::CastKind::Cast | ast::CastKind::DoubleColon | ast::CastKind::TryCast),
                 expr,
                 data_type,
                 format: None,
-            } => self
-                .expr(expr, scope)?
-                .cast(&self.data_type(data_type)?)
-                .map(Typed::keeping_its_type),
+            } => {
+                let value = self.expr(expr, scope)?;
+                self.cast(
+                    value,
+                    &data_type.to_string(),
+                    *kind == ast::CastKind::TryCast,
+                )
+            }
             Sql::IsNull(value) | Sql::IsUnknown(value) => {
                 Ok(self.expr(value, scope)?.null_test(true))
             }
@@ -276,6 +274,23 @@ impl Analyzer {
         }
     }
 
+    /// Casts `value` to the type that is `written`. A `TIME(digits)` is a `TIME` that is cut to so many.
+    fn cast(&self, value: Typed, written: &str, is_try: bool) -> Result<Typed> {
+        let digits = (0..6).find(|digits| written.eq_ignore_ascii_case(&format!("TIME({digits})")));
+        let data_type = match digits {
+            Some(_) => TIME,
+            None => self.data_type(&written)?,
+        };
+        let cast = if is_try { Typed::try_cast } else { Typed::cast };
+        let value = cast(value, &data_type)?.keeping_its_type();
+        match digits {
+            Some(digits) => self
+                .call_context()
+                .call("#time_with_digits", [value, Typed::literal(digits)]),
+            None => Ok(value),
+        }
+    }
+
     /// `CASE`. With an `operand`, each `WHEN` has a value to compare it with, and not a condition.
     fn case(
         &mut self,
@@ -376,6 +391,37 @@ impl Analyzer {
             fields.push((name, self.expr(array, scope)?));
         }
         fatwood_functions::library::zip_by_names(fields)
+    }
+
+    /// A part of a variant, as in `v:a[0].b`.
+    fn variant_part(&mut self, value: &Sql, path: &ast::JsonPath, scope: &Scope) -> Result<Typed> {
+        let value = self.expr(value, scope)?;
+        if !variant::is(&value.data_type) {
+            return Err(Error::Plan(format!(
+                "a colon reads a part of a VARIANT, and this is a {}; parse_json makes one of text",
+                sql_name(&value.data_type)
+            )));
+        }
+        let quoted = |key: &str| {
+            let quote = if key.contains('\'') { '"' } else { '\'' };
+            format!("[{quote}{key}{quote}]")
+        };
+        let mut written = "$".to_owned();
+        for step in &path.path {
+            written += &match step {
+                ast::JsonPathElem::Dot { key, .. } => quoted(key),
+                ast::JsonPathElem::Bracket { key } | ast::JsonPathElem::ColonBracket { key } => {
+                    let key = self.constant(key)?;
+                    match (key.as_text(), key.as_integer()) {
+                        (Some(name), _) => quoted(name),
+                        (_, Some(index)) => format!("[{index}]"),
+                        _ => return unsupported(format!("{path} as a path")),
+                    }
+                }
+            };
+        }
+        self.call_context()
+            .call("variant_get", [value, Typed::text(written)])
     }
 
     /// A value followed by fields and subscripts, as in `t.a[0].b`.

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion_common::JoinType;
+use arrow::datatypes::DataType::Float64;
+use datafusion_common::{JoinType, ScalarValue};
 use datafusion_expr::{LogicalPlan, LogicalPlanBuilder, Operator};
-use fatwood_functions::{error::Translate, semantics::Typed};
+use fatwood_functions::{error::Translate, expr::fold_constant, semantics::Typed};
 use sqlparser::ast::Spanned;
 
 use super::{
     Analyzer, Attribute, Relation, Scope,
     calls::dotted_name,
     generators::{TableAlias, table_generator},
+    item_name,
+    pivot::parts_of,
     placed,
     subquery::subquery,
     unsupported,
@@ -40,7 +43,7 @@ impl Analyzer {
     }
 
     /// Applies one `JOIN` to `left`.
-    pub(super) fn join_with(&mut self, left: Relation, join: &ast::Join) -> Result<Relation> {
+    fn join_with(&mut self, left: Relation, join: &ast::Join) -> Result<Relation> {
         let (kind, constraint) = join_kind(&join.join_operator)?;
         // `ASOF` reaches the parser as `GLOBAL`.
         if join.global {
@@ -62,25 +65,40 @@ impl Analyzer {
             let right = self.factor(factor, &left.columns)?;
             return self.join(left, kind, right, constraint);
         };
-        let is_unconditional = match constraint {
-            Constraint::None => true,
-            Constraint::On(condition) => condition.to_string() == "true",
-            _ => false,
+        let condition = match constraint {
+            Constraint::None => None,
+            Constraint::On(condition) if condition.to_string() == "true" => None,
+            Constraint::On(condition) => Some(condition),
+            _ => {
+                return unsupported(format!(
+                    "USING or NATURAL with {}; write ON",
+                    generator.name
+                ));
+            }
         };
-        if !is_unconditional || !matches!(kind, JoinType::Inner | JoinType::Left) {
-            return unsupported(format!(
-                "this kind of join with {}; write its condition in WHERE",
-                generator.name
-            ));
+        let mut generate = |left, is_outer| {
+            self.lateral(
+                left,
+                &generator.name,
+                &generator.arguments,
+                is_outer,
+                &generator.alias,
+            )
+        };
+        match (kind, condition) {
+            (JoinType::Inner | JoinType::Left, None) => generate(left, kind == JoinType::Left),
+            (JoinType::Inner, Some(condition)) => {
+                let rows = generate(left, false)?;
+                self.filter(rows, condition)
+            }
+            _ => {
+                let right = self.within(
+                    |lexical| lexical.outer.push(left.columns.clone()),
+                    |this| this.factor(factor, &[]),
+                )?;
+                self.join(left, kind, lateral(right.only_shown()?), constraint)
+            }
         }
-        let is_outer = kind == JoinType::Left;
-        self.lateral(
-            left,
-            &generator.name,
-            &generator.arguments,
-            is_outer,
-            &generator.alias,
-        )
     }
 
     /// Resolves one table of `FROM`, with its sample and its alias. `left` has the columns that a
@@ -128,15 +146,23 @@ impl Analyzer {
                 subquery,
                 alias,
                 sample,
-            } => (self.lateral_subquery(subquery, left)?, alias, sample),
+            } => {
+                let rows = self.correlated(subquery, &Scope::of(left), None)?;
+                (lateral(rows), alias, sample)
+            }
             TableFactor::Function {
                 name,
                 args,
                 with_ordinality: false,
                 alias,
                 ..
-            } if self.is_sql_function(&dotted_name(name)) => {
-                let rows = self.call_table_function(&dotted_name(name), args, left)?;
+            } => {
+                let name = dotted_name(name);
+                let rows = if self.is_sql_function(&name) {
+                    self.call_table_function(&name, args, left)?
+                } else {
+                    self.table_function(&name, args)?
+                };
                 (rows, alias, &None)
             }
             TableFactor::NestedJoin {
@@ -160,7 +186,7 @@ impl Analyzer {
             }
             TableFactor::Unpivot {
                 table,
-                value: ast::Expr::Identifier(value),
+                value,
                 name,
                 columns,
                 null_inclusion,
@@ -168,8 +194,9 @@ impl Analyzer {
             } => {
                 let rows = self.factor(table, left)?;
                 let keeps_nulls = *null_inclusion == Some(ast::NullInclusion::IncludeNulls);
-                let names: [&str; 2] = [&name.value, &value.value];
-                let rows = self.unpivot(rows, None, columns, names, keeps_nulls)?;
+                let value_names: Vec<String> = parts_of(value).iter().map(item_name).collect();
+                let rows =
+                    self.unpivot(rows, None, columns, &name.value, &value_names, keeps_nulls)?;
                 (rows, alias, &None)
             }
             other => return unsupported(other),
@@ -189,16 +216,6 @@ impl Analyzer {
         Ok(self.with_join_hint(rows))
     }
 
-    /// Resolves a `LATERAL` subquery, which may use the columns of `left`.
-    fn lateral_subquery(&mut self, query: &ast::Query, left: &[Attribute]) -> Result<Relation> {
-        let mut rows = self.correlated(query, &Scope::of(left), None)?;
-        let subquery = subquery(&rows);
-        if !subquery.outer_ref_columns.is_empty() {
-            rows.plan = Arc::new(LogicalPlan::Subquery(subquery));
-        }
-        Ok(rows)
-    }
-
     /// Applies a `TABLESAMPLE` clause.
     pub(super) fn table_sample(
         &mut self,
@@ -210,6 +227,16 @@ impl Analyzer {
             .as_ref()
             .map(|seed| self.literal(&seed.value.value))
             .transpose()?;
+        if let Some(ast::TableSampleBucket {
+            bucket,
+            total,
+            on: None,
+        }) = &sample.bucket
+        {
+            let [bucket, total] = [self.literal(&bucket.value)?, self.literal(&total.value)?];
+            let fraction = self.binary(bucket, &ast::BinaryOperator::Divide, total)?;
+            return self.sample(rows, fraction, seed);
+        }
         match &sample.quantity {
             Some(ast::TableSampleQuantity {
                 value,
@@ -237,25 +264,38 @@ impl Analyzer {
         fraction: Typed,
         seed: Option<Typed>,
     ) -> Result<Relation> {
+        let fraction = fraction.cast(&Float64)?;
+        if let Some(ScalarValue::Float64(Some(share))) =
+            fold_constant(fraction.expr.clone())?.as_literal()
+            && !(0.0..=1.0).contains(share)
+        {
+            return Err(Error::Plan(format!(
+                "the fraction must be from 0 to 1, and not {share}"
+            )));
+        }
         let draw = self.call_context().call("rand", seed)?;
         rows.filter(draw.compare(Operator::Lt, fraction)?)
     }
 
-    /// A DataFrame's sample, whose `fraction` is checked here.
+    /// A DataFrame's sample.
     pub(super) fn seeded_sample(
         &self,
         rows: Relation,
         fraction: f64,
         seed: u64,
     ) -> Result<Relation> {
-        if !(0.0..=1.0).contains(&fraction) {
-            return Err(Error::Plan(format!(
-                "the fraction must be from 0 to 1, and not {fraction}"
-            )));
-        }
         let seed = Typed::literal(seed.cast_signed());
         self.sample(rows, Typed::literal(fraction), Some(seed))
     }
+}
+
+/// `rows` as the right side of a join, which may use the columns of the left.
+fn lateral(mut rows: Relation) -> Relation {
+    let subquery = subquery(&rows);
+    if !subquery.outer_ref_columns.is_empty() {
+        rows.plan = Arc::new(LogicalPlan::Subquery(subquery));
+    }
+    rows
 }
 
 /// A relation of one row and no columns.

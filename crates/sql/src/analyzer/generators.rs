@@ -11,6 +11,7 @@ use fatwood_functions::{
 use super::{
     Analyzer, Attribute, Relation, Scope,
     calls::{arguments, function_name, plain_arguments},
+    named_arguments::in_order,
     relation::column_exprs,
     unsupported,
 };
@@ -104,28 +105,12 @@ pub(super) fn generator_arguments(call: &ast::Function) -> Result<Vec<ast::Expr>
         _ => true,
     };
     if is_plain && call.filter.is_none() && call.over.is_none() && call.within_group.is_empty() {
-        return match &call.args {
-            ast::FunctionArguments::List(list) => with_names_dropped(&list.args),
-            _ => arguments(call),
-        };
+        return arguments(call);
     }
     let name = function_name(call);
     Err(Error::Plan(format!(
         "{name} is no aggregate, so it takes no DISTINCT, FILTER, ORDER BY or OVER"
     )))
-}
-
-/// The arguments of a generator. Spark calls the only one of `explode` `collection`, and that of `inline`
-/// `input`.
-fn with_names_dropped(arguments: &[ast::FunctionArg]) -> Result<Vec<ast::Expr>> {
-    match arguments {
-        [ast::FunctionArg::Named { name, arg, .. }]
-            if ["collection", "input"].contains(&&*name.value) =>
-        {
-            plain_arguments(&[ast::FunctionArg::Unnamed(arg.clone())])
-        }
-        _ => plain_arguments(arguments),
-    }
 }
 
 /// A call of a generator that stands as a table in `FROM`.
@@ -199,8 +184,8 @@ pub(super) fn table_generator(factor: &TableFactor) -> Result<Option<TableGenera
         return unsupported(factor);
     }
     Ok(Some(TableGenerator {
+        arguments: plain_arguments(&in_order(&name, arguments)?)?,
         name,
-        arguments: with_names_dropped(arguments)?,
         alias: alias.as_ref().map(TableAlias::from).unwrap_or_default(),
     }))
 }

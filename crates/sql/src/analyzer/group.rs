@@ -1,22 +1,28 @@
 //! `GROUP BY`: its keys and grouping sets, and which expressions are valid once rows are grouped.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::ControlFlow};
 
 use arrow::datatypes::DataType::Int64;
-use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion_common::{
+    Column,
+    tree_node::{TreeNode, TreeNodeRecursion},
+};
 use datafusion_expr::{Expr, Operator};
 use fatwood_functions::semantics::{Kernel, ONE_NAN, Typed};
+use indexmap::IndexMap;
 
 use super::{Analyzer, Relation, Scope, items::ordinal, unsupported};
 use crate::{
     Error, Result,
-    parser::ast::{self, Expr as Sql},
+    parser::{
+        MAX_SETS,
+        ast::{self, Expr as Sql, SelectItem},
+        cube_sets, rollup_sets,
+    },
 };
 
 /// The name of the placeholder that [`grouping`] makes.
 pub(super) const GROUPING: &str = "grouping";
-/// How many grouping sets one `GROUP BY` may make.
-const MAX_SETS: usize = 4096;
 
 /// A resolved `GROUP BY`.
 #[derive(Default)]
@@ -25,6 +31,8 @@ pub(super) struct Grouping {
     pub keys: Vec<Typed>,
     /// The grouping sets, as positions in `keys`. With `None`, rows are grouped once, by all keys.
     pub sets: Option<Vec<Vec<usize>>>,
+    /// The aggregates that subqueries in `HAVING` use, each with the column that is to hold it.
+    pub for_subqueries: IndexMap<Expr, Column>,
 }
 
 impl Grouping {
@@ -34,7 +42,10 @@ impl Grouping {
         for key in written {
             add_key(&mut keys, key);
         }
-        Self { keys, sets: None }
+        Self {
+            keys,
+            ..Self::default()
+        }
     }
 
     /// The position of the key that `expr` is equivalent to.
@@ -56,7 +67,16 @@ pub(super) fn has_grouping_sets(group: &ast::GroupByExpr) -> bool {
 }
 
 fn makes_sets(entry: &Sql) -> bool {
-    matches!(entry, Sql::Rollup(_) | Sql::Cube(_) | Sql::GroupingSets(_))
+    only_sets(entry).is_some()
+        || matches!(entry, Sql::Rollup(_) | Sql::Cube(_) | Sql::GroupingSets(_))
+}
+
+/// The sets of `GROUP BY keys GROUPING SETS (sets)`, if `entry` is those. The parser marks them with a sign.
+fn only_sets(entry: &Sql) -> Option<&[Vec<Sql>]> {
+    match entry {
+        Sql::UnaryOp { expr, .. } if let Sql::GroupingSets(sets) = &**expr => Some(sets),
+        _ => None,
+    }
 }
 
 impl Analyzer {
@@ -95,6 +115,31 @@ impl Analyzer {
             .map(|grouping| grouping.keys)
     }
 
+    /// `group`, with the number of an item for each key that repeats that item and has a subquery. A subquery
+    /// that is planned twice gives two plans that are not equal.
+    pub(super) fn with_items_numbered(
+        &self,
+        group: &ast::GroupByExpr,
+        items: &[SelectItem],
+    ) -> ast::GroupByExpr {
+        // After a wildcard or a generator, an item's number is not its position in the list.
+        let values = items.iter().map_while(|item| match item {
+            SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
+                self.generator_call(expr).is_none().then_some(expr)
+            }
+            _ => None,
+        });
+        let mut group = group.clone();
+        if let ast::GroupByExpr::Expressions(keys, _) = &mut group {
+            for key in keys.iter_mut().filter(|key| has_subquery(key)) {
+                if let Some(position) = values.clone().position(|value| value == key) {
+                    *key = Sql::value(ast::Value::Number((position + 1).to_string(), false));
+                }
+            }
+        }
+        group
+    }
+
     /// Resolves a `GROUP BY` clause.
     pub(super) fn grouping(&mut self, group: &ast::GroupByExpr, scope: &Scope) -> Result<Grouping> {
         let singletons = |keys: &[Sql]| keys.iter().map(|key| vec![key.clone()]).collect();
@@ -119,7 +164,6 @@ impl Analyzer {
                 [] => keys.clone(),
                 [ast::GroupByWithModifier::Rollup] => vec![Sql::Rollup(singletons(keys))],
                 [ast::GroupByWithModifier::Cube] => vec![Sql::Cube(singletons(keys))],
-                [ast::GroupByWithModifier::GroupingSets(sets)] => vec![sets.clone()],
                 _ => return unsupported(group),
             },
             _ => return unsupported(group),
@@ -130,6 +174,10 @@ impl Analyzer {
         let mut sets = vec![Vec::new()];
         for entry in &entries {
             let choices = match entry {
+                _ if let Some(parts) = only_sets(entry) => {
+                    sets = vec![Vec::new()];
+                    self.key_positions(parts, &mut keys, scope)?
+                }
                 Sql::GroupingSets(parts) => self.key_positions(parts, &mut keys, scope)?,
                 Sql::Rollup(parts) => rollup_sets(&self.key_positions(parts, &mut keys, scope)?),
                 Sql::Cube(parts) => cube_sets(&self.key_positions(parts, &mut keys, scope)?),
@@ -152,17 +200,16 @@ impl Analyzer {
         }
 
         let has_sets = entries.iter().any(makes_sets);
-        if has_sets && keys.is_empty() {
+        if has_sets && sets.iter().all(Vec::is_empty) {
             // Each empty set gives its own row, and only where there are rows, as a constant key
-            // does.
-            return Ok(Grouping {
-                keys: vec![Typed::literal(true)],
-                sets: Some(vec![vec![0]; sets.len()]),
-            });
+            // does. As the first key, it leaves `grouping_id()` as it is.
+            keys.insert(0, Typed::literal(true));
+            sets.fill(vec![0]);
         }
         Ok(Grouping {
             sets: has_sets.then_some(sets),
             keys,
+            ..Grouping::default()
         })
     }
 
@@ -219,6 +266,14 @@ impl Analyzer {
     }
 }
 
+fn has_subquery(expr: &Sql) -> bool {
+    let search = ast::visit_expressions(expr, |part| match part {
+        Sql::Subquery(_) | Sql::Exists { .. } | Sql::InSubquery { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    search.is_break()
+}
+
 /// Whether `expr` uses columns only inside keys and aggregates, and has no aggregate of an
 /// aggregate. Without a `grouping`, columns may stand anywhere.
 fn is_valid_after(grouping: Option<&Grouping>, expr: &Expr) -> bool {
@@ -239,32 +294,6 @@ fn is_valid_after(grouping: Option<&Grouping>, expr: &Expr) -> bool {
         Ok(TreeNodeRecursion::Continue)
     });
     is_valid
-}
-
-/// The sets of `ROLLUP(parts)`: each prefix of `parts`, the longest first.
-fn rollup_sets(parts: &[Vec<usize>]) -> Vec<Vec<usize>> {
-    (0..=parts.len())
-        .rev()
-        .map(|length| parts[..length].concat())
-        .collect()
-}
-
-/// The sets of `CUBE(parts)`: each subset of `parts`. It stops at 2^13 sets, which is above
-/// [`MAX_SETS`], so the caller still refuses a larger cube.
-fn cube_sets(parts: &[Vec<usize>]) -> Vec<Vec<usize>> {
-    let count = 1_usize << parts.len().min(13);
-    let mut sets = Vec::new();
-    for mask in 0..count {
-        let mut set = Vec::new();
-        for (position, part) in parts.iter().enumerate() {
-            let is_rolled_up = (mask >> position.min(63)) & 1 == 1;
-            if !is_rolled_up {
-                set.extend(part);
-            }
-        }
-        sets.push(set);
-    }
-    sets
 }
 
 /// Adds `key` unless `keys` has an equivalent one, and gives its position either way.

@@ -4,9 +4,10 @@ use arrow::datatypes::{
     DataType::{Boolean, Timestamp},
     Field,
 };
+use datafusion_common::exec_err;
 use fatwood_functions::{
     error::suggest,
-    semantics::Typed,
+    semantics::{Kernel, Typed},
     types::{self, Zone, declared},
 };
 
@@ -15,7 +16,7 @@ use crate::{Error, Result, plan::TableColumns};
 
 impl Analyzer {
     /// Gives `rows` the columns and types of `table`. A column that neither the rows nor the
-    /// `fixed` partition values fill is null.
+    /// `fixed` partition values fill has its default, or is null.
     pub(super) fn fit_to_table(
         &mut self,
         rows: Relation,
@@ -52,15 +53,21 @@ impl Analyzer {
         let zone = self.call_context().zone;
         let mut values = Vec::new();
         for field in schema {
+            let folded = field.name().to_lowercase();
             let position = unused
                 .iter()
-                .position(|(name, _)| name.to_lowercase() == field.name().to_lowercase());
-            let value = match position {
-                Some(position) => unused.remove(position).1,
-                None => Typed::null(),
+                .position(|(name, _)| name.to_lowercase() == folded);
+            let value = match (position, table.defaults.get(&folded)) {
+                (Some(position), _) => unused.remove(position).1,
+                (None, Some(default)) => self.constant(default)?,
+                (None, None) => Typed::null(),
             };
             check_implicit_cast(field, &value)?;
-            values.push((field.name().clone(), cast_to_column(field, value, &zone)?));
+            let mut value = cast_to_column(field, value, &zone)?;
+            if table.required.contains(&folded) {
+                value = without_nulls(field.name(), value);
+            }
+            values.push((field.name().clone(), value));
         }
         if let Some((name, _)) = unused.first() {
             let suggestion = suggest(name, table_columns().map(String::as_str));
@@ -78,6 +85,25 @@ pub(crate) fn cast_to_column(column: &Field, value: Typed, zone: &Zone) -> Resul
     let value = value.cast(&types::of(&declared, zone));
     let value = value.map_err(|cause| Error::Plan(format!("column {}: {cause}", column.name())))?;
     Ok(value.fitted_to(column.name(), &declared))
+}
+
+/// `value`, which fails if it is null.
+fn without_nulls(column: &str, value: Typed) -> Typed {
+    let name = format!("not_null_{column}");
+    let check = Kernel::with(
+        &name,
+        value.data_type.clone(),
+        column.to_owned(),
+        |column, call| {
+            let values = call.array(0)?;
+            if values.logical_null_count() > 0 {
+                return exec_err!("the column {column} is NOT NULL, and a row has no value for it");
+            }
+            Ok(values)
+        },
+    );
+    // So it is not computed before there is a row.
+    check.volatile().call([value])
 }
 
 /// Refuses to store a number in a column of booleans or timestamps, or the other way round.

@@ -1,13 +1,13 @@
-//! The items of a select list: their values, their names, and what a `*` stands for.
+//! The items of a select list: their values and their names.
 
 use arrow::datatypes::Field;
 use datafusion_expr::{Expr, expr::Placeholder};
-use fatwood_functions::{error::suggest, semantics::Typed, types};
+use fatwood_functions::{semantics::Typed, types};
 use sqlparser::ast::Spanned;
 
 use super::{
-    Analyzer, Attribute, Scope, calls::function_name, generators::generator_arguments, placed,
-    relation::Visibility, spark_names::spark_name, time_windows::is_time_window, unsupported,
+    Analyzer, Scope, calls::function_name, generators::generator_arguments, placed,
+    spark_names::spark_name, time_windows::is_time_window,
 };
 use crate::{
     Error, Result,
@@ -126,104 +126,19 @@ impl Analyzer {
         }
         Ok(())
     }
-
-    /// The columns that a `*` or `table.*` stands for, without those of its `EXCLUDE` or `EXCEPT`, and with the
-    /// values of its `REPLACE`.
-    fn expand(&mut self, item: &SelectItem, scope: &Scope) -> Result<Vec<(String, Typed)>> {
-        let (table, options) = match item {
-            SelectItem::Wildcard(options) => (Vec::new(), options),
-            SelectItem::QualifiedWildcard(
-                ast::SelectItemQualifiedWildcardKind::ObjectName(name),
-                options,
-            ) => (
-                name.0
-                    .iter()
-                    .filter_map(|part| part.as_ident().cloned())
-                    .collect(),
-                options,
-            ),
-            other => return unsupported(other),
-        };
-        let excluded = match &options.opt_exclude {
-            Some(ast::ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
-            Some(ast::ExcludeSelectItem::Multiple(names)) => names,
-            None => &[],
-        };
-        let excepted = options.opt_except.iter().flat_map(|except| {
-            [&except.first_element]
-                .into_iter()
-                .chain(&except.additional_elements)
-        });
-        let excluded = excluded.iter().filter_map(|name| name.0.last()?.as_ident());
-
-        let mut columns = self.wildcard(&table, scope)?;
-        for name in excluded.chain(excepted) {
-            let folded = name.value.to_lowercase();
-            let count_before = columns.len();
-            columns.retain(|(known, _)| known.to_lowercase() != folded);
-            if columns.len() == count_before {
-                return Err(Error::Plan(format!(
-                    "unknown column '{}'{}",
-                    name.value,
-                    suggest(&name.value, columns.iter().map(|(known, _)| &**known))
-                )));
-            }
-        }
-        for replacement in options
-            .opt_replace
-            .iter()
-            .flat_map(|replace| &replace.items)
-        {
-            let name = &replacement.column_name.value;
-            let value = self.expr(&replacement.expr, scope)?;
-            let is_named = |known: &str| known.to_lowercase() == name.to_lowercase();
-            if !columns.iter().any(|(known, _)| is_named(known)) {
-                let suggestion = suggest(name, columns.iter().map(|(known, _)| &**known));
-                return Err(Error::Plan(format!("unknown column '{name}'{suggestion}")));
-            }
-            for (_, old) in columns.iter_mut().filter(|(known, _)| is_named(known)) {
-                *old = value.clone();
-            }
-        }
-        Ok(columns)
-    }
-
-    /// The columns of all tables if `table` is empty. Otherwise the columns of that table, or the
-    /// fields of the struct of that name.
-    pub(super) fn wildcard(
-        &mut self,
-        table: &[ast::Ident],
-        scope: &Scope,
-    ) -> Result<Vec<(String, Typed)>> {
-        let is_included = |column: &&Attribute| match table.last() {
-            None => column.visibility == Visibility::Shown,
-            Some(table) => {
-                column.visibility != Visibility::ByName
-                    && column.qualifiers.contains(&table.value.to_lowercase())
-            }
-        };
-        let columns: Vec<_> = scope
-            .columns
-            .iter()
-            .filter(is_included)
-            .map(Attribute::named_value)
-            .collect();
-        if !columns.is_empty() {
-            return Ok(columns);
-        }
-        if table.is_empty() {
-            return Err(Error::Plan(
-                "there is no column for * to stand for: \
-                 the query names no table, or its files are empty"
-                    .into(),
-            ));
-        }
-        self.name(table, scope)?.fields()
-    }
 }
 
 /// The item that a bare number stands for, as in `ORDER BY 1`. `None` if `expr` is anything else.
 pub(super) fn ordinal(expr: &Sql, scope: &Scope) -> Result<Option<Typed>> {
+    if let Sql::UnaryOp {
+        op: ast::UnaryOperator::Minus,
+        expr: number,
+    } = expr
+        && matches!(&**number, Sql::Value(value) if value.to_string().parse::<usize>().is_ok())
+    {
+        let message = format!("there is no item {expr}; DESC after a key reverses its order");
+        return Err(placed(Error::Plan(message), expr.span()));
+    }
     let Sql::Value(ast::ValueWithSpan {
         value: ast::Value::Number(digits, false),
         span,
@@ -253,6 +168,14 @@ pub(crate) fn item_name(expr: &Sql) -> String {
             if let Some(ast::AccessExpr::Dot(field)) = access_chain.last() =>
         {
             item_name(field)
+        }
+        Sql::JsonAccess { path, .. }
+            if let Some(ast::JsonPathElem::Dot { key, .. }) = path.path.last() =>
+        {
+            key.clone()
+        }
+        Sql::Cast { expr: inner, .. } if matches!(**inner, Sql::JsonAccess { .. }) => {
+            item_name(inner)
         }
         Sql::Cast { expr: inner, .. } | Sql::Nested(inner)
             if matches!(**inner, Sql::Identifier(_) | Sql::CompoundIdentifier(_)) =>

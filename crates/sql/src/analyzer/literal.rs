@@ -36,6 +36,31 @@ impl Analyzer {
         })
     }
 
+    /// A literal such as `DATE '2024-05-02'`. A date or a timestamp may be a word, such as `'today'`.
+    pub(super) fn typed_literal(&self, text: &str, data_type: &DataType) -> Result<Typed> {
+        let context = self.call_context();
+        let from_today = |days: i32| {
+            context.call(
+                "date_add",
+                [context.call("current_date", [])?, Typed::literal(days)],
+            )
+        };
+        let value = match &*text.trim().to_lowercase() {
+            _ if !matches!(data_type, DataType::Date32 | DataType::Timestamp(..)) => {
+                return parsed(text, data_type);
+            }
+            "now" => context.call("now", [])?,
+            "yesterday" => from_today(-1)?,
+            "today" => from_today(0)?,
+            "tomorrow" => from_today(1)?,
+            "epoch" if let DataType::Timestamp(_, Some(_)) = data_type => Typed::literal(0),
+            "epoch" => Typed::text("1970-01-01"),
+            _ => return parsed(text, data_type),
+        };
+        let value = value.cast(data_type)?;
+        Ok(Typed::new(fold_constant(value.expr)?, value.data_type))
+    }
+
     /// The value that is bound to the parameter `name`.
     fn parameter(&mut self, name: &str) -> Result<Typed> {
         let environment = self.environment.clone();
@@ -96,7 +121,7 @@ impl Analyzer {
 }
 
 /// A literal of a type, from its text.
-pub(super) fn parsed(text: &str, data_type: &DataType) -> Result<Typed> {
+fn parsed(text: &str, data_type: &DataType) -> Result<Typed> {
     let array = ScalarValue::Utf8View(Some(text.into()))
         .to_array()
         .planned()?;
@@ -140,5 +165,14 @@ pub(super) fn number(written: &str, is_long: bool) -> Result<Typed> {
             decimal::bounded(precision, scale.max(0))
         }
     };
+    let is_infinite = match data_type {
+        Float32 => digits.parse().is_ok_and(f32::is_infinite),
+        Float64 => digits.parse().is_ok_and(f64::is_infinite),
+        _ => false,
+    };
+    if is_infinite {
+        let name = types::sql_name(&data_type);
+        return Err(Error::Plan(format!("{written} is too large for a {name}")));
+    }
     parsed(digits, &data_type)
 }

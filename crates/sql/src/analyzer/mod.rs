@@ -14,6 +14,7 @@ mod followed_by;
 mod from;
 mod generators;
 mod group;
+mod having;
 mod hints;
 mod input_order;
 mod inputs;
@@ -21,6 +22,7 @@ mod insert;
 mod items;
 mod join;
 mod literal;
+mod named_arguments;
 mod names;
 mod nulls;
 mod origins;
@@ -39,6 +41,7 @@ mod sql_functions;
 mod subquery;
 mod tables;
 mod time_windows;
+mod wildcards;
 mod windows;
 mod with;
 
@@ -52,6 +55,7 @@ use fatwood_functions::{
     semantics::Typed,
 };
 pub(crate) use from::one_row;
+use indexmap::IndexMap;
 pub(crate) use inputs::Inputs;
 pub(crate) use insert::cast_to_column;
 use items::item_name;
@@ -82,6 +86,8 @@ pub(crate) struct Analyzer {
     /// Whether the select list in hand calls an aggregate. A function such as `typeof` leaves no
     /// trace of the call.
     has_met_aggregate: bool,
+    /// The aggregates that the subqueries of the `HAVING` in hand use, each with its column.
+    outer_aggregates: IndexMap<Expr, Column>,
     /// How often each name has been given out.
     name_counts: HashMap<String, usize>,
     lexical: Lexical,
@@ -108,6 +114,10 @@ struct Lexical {
     hints: Vec<(String, Strategy)>,
     /// A pivot's condition on every aggregate.
     only_where: Option<Expr>,
+    /// How many queries enclose the nearest `HAVING`, inside its condition.
+    having_depth: Option<usize>,
+    /// The rows that come through the pipe, inside a step after `|>`.
+    piped: Option<Arc<Relation>>,
     /// What relative paths start from, if not the working folder.
     folder: Option<String>,
 }
@@ -121,6 +131,7 @@ impl Analyzer {
             seeds: Arc::new(Seeds::new(fastrand::u64(..))),
             provenance: HashMap::new(),
             has_met_aggregate: false,
+            outer_aggregates: IndexMap::new(),
             name_counts: HashMap::new(),
             lexical: Lexical::default(),
             depth: 0,
@@ -128,13 +139,14 @@ impl Analyzer {
         }
     }
 
-    /// What built-in functions depend on beside their arguments: the time zone, the clock and the
-    /// random seeds.
+    /// What built-in functions depend on beside their arguments: the time zone, the clock, the
+    /// random seeds and the database.
     fn call_context(&self) -> CallContext {
         CallContext {
             zone: self.environment.settings.zone.clone(),
             clock: self.clock.clone(),
             seeds: self.seeds.clone(),
+            database: self.environment.database.clone(),
         }
     }
 

@@ -4,10 +4,11 @@
 use arrow::datatypes::DataType;
 use arrow::datatypes::Field;
 use datafusion_expr::Expr;
-use fatwood_functions::{error::suggest, semantics::Typed, types::stored};
+use fatwood_functions::{error::suggest, library::CATALOG, semantics::Typed, types::stored};
 
 use super::{
     Analyzer, Attribute,
+    group::grouping,
     relation::{Visibility, ambiguous},
 };
 use crate::{
@@ -79,9 +80,16 @@ impl Analyzer {
         }
 
         let item = last_named(scope.items, first);
+        let is_whole_or_has_field = |item: &Typed| match parts {
+            [_, field, ..] => {
+                let is_of_table = |column: &Attribute| column.qualifiers.contains(first);
+                item.clone().field(&field.value).is_ok() && !scope.columns.iter().any(is_of_table)
+            }
+            _ => true,
+        };
         if scope.prefers_items
-            && parts.len() == 1
             && let Some(item) = item
+            && is_whole_or_has_field(item)
         {
             let is_ambiguous = scope
                 .items
@@ -117,6 +125,9 @@ impl Analyzer {
                 arguments.find(&folded, !self.lexical.outer.is_empty())?
         {
             return Ok(Match::new(value, parts_used));
+        }
+        if first == "grouping__id" {
+            return Ok(Match::new(grouping(scope.keys.to_vec()), 1));
         }
         self.declared_variable(&folded)
             .ok_or_else(|| unknown_column(parts, scope))
@@ -200,20 +211,28 @@ fn choose_column<'a>(
     }
 }
 
-/// The column that the leading `parts` name, as `default.table.column`, `table.column` or
+/// The qualifier of the columns of the table that `parts` name, which are in lower case.
+pub(super) fn qualifier(parts: &[String]) -> String {
+    match parts {
+        [catalog, rest @ ..] if catalog == CATALOG && rest.len() == 2 => rest.join("."),
+        _ => parts.join("."),
+    }
+}
+
+/// The column that the leading `parts` name, as `database.table.column`, `table.column` or
 /// `column`. The parts are in lower case.
 fn find_column<'a>(
     columns: &'a [Attribute],
     parts: &[String],
 ) -> Result<Option<Match<&'a Attribute>>> {
-    let database_parts = usize::from(parts.len() > 2 && parts[0] == "default");
-    if let [table, name, ..] = &parts[database_parts..] {
+    for length in (1..parts.len().min(4)).rev() {
+        let (table, name) = (qualifier(&parts[..length]), &parts[length]);
         let in_table = columns
             .iter()
-            .filter(|column| column.folded == *name && column.qualifiers.contains(table))
+            .filter(|column| column.folded == *name && column.qualifiers.contains(&table))
             .collect();
         if let Some(column) = choose_column(name, in_table)? {
-            return Ok(Some(Match::new(column, database_parts + 2)));
+            return Ok(Some(Match::new(column, length + 1)));
         }
     }
 

@@ -1,20 +1,27 @@
 //! The steps after `|>`, each of which takes the rows of the one before.
 
-use super::{Analyzer, Relation, Scope, Selection, items::ordinal, unsupported};
+use super::{
+    Analyzer, Relation, Scope, Selection,
+    calls::{arguments, function_name},
+    items::ordinal,
+    unsupported,
+};
 use crate::{
     Error, Result,
-    parser::ast::{
-        self, AssignmentTarget, Expr as Sql, ExprWithAliasAndOrderBy, PipeOperator, SelectItem,
-        SetQuantifier,
+    parser::{
+        PIPED_FROM, PIPED_QUERY,
+        ast::{
+            self, AssignmentTarget, Expr as Sql, ExprWithAliasAndOrderBy, PipeOperator, SelectItem,
+            SetExpr,
+        },
     },
-    plan::{Aggregation, SetOperation},
+    plan::Aggregation,
 };
 
 impl Analyzer {
     pub(super) fn pipe(&mut self, mut rows: Relation, step: &PipeOperator) -> Result<Relation> {
         match step {
             PipeOperator::Where { expr } => self.filter(rows, expr),
-            PipeOperator::Select { exprs } => self.selection(rows, Selection::of(exprs)),
             PipeOperator::Extend { exprs } => {
                 let all = SelectItem::Wildcard(Default::default());
                 self.selection(rows, Selection::of(&[&[all], &exprs[..]].concat()))
@@ -50,47 +57,13 @@ impl Analyzer {
                 full_table_exprs,
                 group_by_expr,
             } => self.piped_aggregate(rows, group_by_expr, full_table_exprs),
-            PipeOperator::Join(join) => self.join_with(rows, join),
-            PipeOperator::Union {
-                set_quantifier,
-                queries,
-            } => self.piped_set(rows, SetOperation::Union, *set_quantifier, queries),
-            PipeOperator::Intersect {
-                set_quantifier,
-                queries,
-            } => self.piped_set(rows, SetOperation::Intersect, *set_quantifier, queries),
-            PipeOperator::Except {
-                set_quantifier,
-                queries,
-            } => self.piped_set(rows, SetOperation::Except, *set_quantifier, queries),
-            PipeOperator::Pivot {
-                aggregate_functions,
-                value_column,
-                value_source: ast::PivotValueSource::List(values),
+            PipeOperator::Call {
+                function,
                 alias: None,
-            } => {
-                let by = [Sql::CompoundIdentifier(value_column.clone())];
-                self.pivot(rows, None, &by, values, aggregate_functions)
-            }
-            PipeOperator::Unpivot {
-                value_column,
-                name_column,
-                unpivot_columns,
-                alias: None,
-            } => {
-                let unaliased = |name: &ast::Ident| ast::ExprWithAlias {
-                    expr: Sql::Identifier(name.clone()),
-                    alias: None,
-                };
-                let columns: Vec<_> = unpivot_columns.iter().map(unaliased).collect();
-                self.unpivot(
-                    rows,
-                    None,
-                    &columns,
-                    [&name_column.value, &value_column.value],
-                    false,
-                )
-            }
+            } if [PIPED_FROM, PIPED_QUERY].contains(&&*function_name(function)) => self.within(
+                |lexical| lexical.piped = Some(rows.into()),
+                |this| this.step_as_query(function),
+            ),
             other => unsupported(format!("|> {other}")),
         }
     }
@@ -139,18 +112,27 @@ impl Analyzer {
         Ok(grouped)
     }
 
-    fn piped_set(
-        &mut self,
-        mut rows: Relation,
-        how: SetOperation,
-        quantifier: SetQuantifier,
-        queries: &[ast::Query],
-    ) -> Result<Relation> {
-        for query in queries {
-            let right = self.query(query)?;
-            rows = self.set_operation(rows, how, quantifier, right)?;
+    /// Resolves a step that the parser has made a query in a `call`.
+    fn step_as_query(&mut self, call: &ast::Function) -> Result<Relation> {
+        let arguments = arguments(call)?;
+        let [Sql::Subquery(query)] = &arguments[..] else {
+            return unsupported(call);
+        };
+        if function_name(call) == PIPED_QUERY {
+            return self.query(query);
         }
-        Ok(rows)
+        match &*query.body {
+            SetExpr::Select(select)
+                if let [tables] = &select.from[..]
+                    && query.to_string() == format!("SELECT * FROM {tables}") =>
+            {
+                self.from(&select.from)
+            }
+            _ => Err(Error::Plan(
+                "a join, PIVOT or UNPIVOT is a step of its own; write |> before the next clause"
+                    .into(),
+            )),
+        }
     }
 }
 

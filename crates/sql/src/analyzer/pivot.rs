@@ -114,36 +114,58 @@ impl Analyzer {
         Ok(results)
     }
 
-    /// Makes a row for each of `columns`, with its name and its value under the two `names`.
-    /// Without `kept`, all other columns are kept.
+    /// Makes a row for each of `columns`, with its name under `label` and its value under the one of
+    /// `value_names`. With several of those, each of `columns` lists as many. Without `kept`, all other
+    /// columns are kept.
     pub(super) fn unpivot(
         &mut self,
         mut rows: Relation,
         kept: Option<&[ExprWithAlias]>,
         columns: &[ExprWithAlias],
-        names: [&str; 2],
+        label: &str,
+        value_names: &[String],
         keeps_nulls: bool,
     ) -> Result<Relation> {
-        let exprs = columns.iter().map(|column| &column.expr);
-        let (values, _) = unify(self.exprs(exprs, &Scope::of(&rows.columns))?)?;
-        if values.is_empty() {
+        if columns.is_empty() {
             return Err(Error::Plan("there is no column to unpivot".into()));
         }
-        let mut outputs = self.named_or_rest(&rows, kept, values.iter())?;
-
-        let [name_field, value_field] = names;
-        let mut pairs = Vec::new();
-        for (column, value) in columns.iter().zip(values) {
-            pairs.push(Typed::structure(vec![
-                (name_field.to_owned(), Typed::text(alias_or_name(column))),
-                (value_field.to_owned(), value),
-            ]));
+        let mut new_rows = Vec::new();
+        for column in columns {
+            let parts = parts_of(&column.expr);
+            if parts.len() != value_names.len() {
+                return Err(Error::Plan(format!(
+                    "{} must have a value for each of {}",
+                    column.expr,
+                    value_names.join(", ")
+                )));
+            }
+            let name = match &column.alias {
+                Some(alias) => alias.value.clone(),
+                None => Vec::from_iter(parts.iter().map(item_name)).join("_"),
+            };
+            new_rows.push(vec![(label.to_owned(), Typed::text(name))]);
         }
-        let pairs = self.call_context().call("array", pairs)?;
-        let generated = self.generate(&mut rows, pairs, false)?;
+        for (position, name) in value_names.iter().enumerate() {
+            let exprs = columns
+                .iter()
+                .map(|column| &parts_of(&column.expr)[position]);
+            let (values, _) = unify(self.exprs(exprs, &Scope::of(&rows.columns))?)?;
+            for (fields, value) in new_rows.iter_mut().zip(values) {
+                fields.push((name.clone(), value));
+            }
+        }
+        let used = new_rows.iter().flatten().map(|(_, value)| value);
+        let mut outputs = self.named_or_rest(&rows, kept, used)?;
+
+        let structs = new_rows.into_iter().map(Typed::structure);
+        let structs = self.call_context().call("array", structs)?;
+        let generated = self.generate(&mut rows, structs, false)?;
         if !keeps_nulls {
-            let value_column = &generated[1];
-            rows = rows.filter(value_column.value().null_test(false))?;
+            let has_value = generated[1..]
+                .iter()
+                .map(|column| column.value().expr.is_not_null());
+            let has_any = has_value.reduce(Expr::or).expect("there is a value");
+            rows = rows.filter(Typed::new(has_any, Boolean))?;
         }
 
         outputs.extend(generated.iter().map(Attribute::named_value));
@@ -179,4 +201,13 @@ fn alias_or_name(item: &ExprWithAlias) -> String {
     item.alias
         .as_ref()
         .map_or_else(|| item_name(&item.expr), |alias| alias.value.clone())
+}
+
+/// The items of `(a, b)`, or else `expr` alone.
+pub(super) fn parts_of(expr: &Sql) -> &[Sql] {
+    match expr {
+        Sql::Tuple(several) => several,
+        Sql::Nested(one) => std::slice::from_ref(one),
+        one => std::slice::from_ref(one),
+    }
 }

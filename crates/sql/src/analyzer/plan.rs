@@ -70,7 +70,7 @@ impl Analyzer {
         let input = || input.expect("only a source has no input");
         match &plan.last_step().operation {
             Operation::Read(source) => self.files(source),
-            Operation::Table(name) => self.table(name)?.alias(name, &[]),
+            Operation::Table(name) => self.qualified_table(name),
             Operation::TableOrPath(name) => self.table_or_path(name),
             Operation::Range { start, end, step } => {
                 let range = Range::new(*start, *end, *step, None)?;
@@ -133,7 +133,14 @@ impl Analyzer {
                 columns,
                 name,
                 value,
-            } => self.unpivot(input(), Some(kept), columns, [name, value], true),
+            } => self.unpivot(
+                input(),
+                Some(kept),
+                columns,
+                name,
+                std::slice::from_ref(value),
+                true,
+            ),
 
             Operation::Repartition { partitions, keys } => {
                 self.repartition(input(), Some(*partitions), keys)

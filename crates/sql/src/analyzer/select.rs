@@ -168,7 +168,8 @@ impl Analyzer {
 
     /// Applies a `WHERE` clause.
     pub(super) fn filter(&mut self, rows: Relation, condition: &Sql) -> Result<Relation> {
-        let value = self.expr(condition, &Scope::of(&rows.columns))?;
+        let mut value = self.expr(condition, &Scope::of(&rows.columns))?;
+        self.lift_outer_aggregates(&mut value.expr)?;
         refuse_aggregates(value, "WHERE")
             .and_then(|value| rows.filter(value))
             .map_err(|error| placed(error, condition.span()))
@@ -257,10 +258,17 @@ impl Analyzer {
 
         let grouping = selection
             .group
-            .map(|group| self.grouping(group, &scope))
+            .map(|group| self.grouping(&self.with_items_numbered(group, selection.items), &scope))
             .transpose()?;
-        let having = self.late_condition(selection.having, &scope, grouping.as_ref())?;
-        let qualify = self.late_condition(selection.qualify, &scope, grouping.as_ref())?;
+        let (having, for_subqueries) = selection
+            .having
+            .map(|condition| self.having(condition, &scope, grouping.as_ref()))
+            .transpose()?
+            .unzip();
+        let qualify = selection
+            .qualify
+            .map(|condition| self.after_grouping(condition, &scope, grouping.as_ref(), false))
+            .transpose()?;
         let order = self.order(selection.order, &scope, grouping.as_ref())?;
         let mut pending = Pending {
             items,
@@ -270,7 +278,11 @@ impl Analyzer {
         };
 
         if grouping.is_some() || selection.having.is_some() || self.has_met_aggregate {
-            rows = self.aggregate(rows, grouping.unwrap_or_default(), pending.exprs())?;
+            let grouping = Grouping {
+                for_subqueries: for_subqueries.unwrap_or_default(),
+                ..grouping.unwrap_or_default()
+            };
+            rows = self.aggregate(rows, grouping, pending.exprs())?;
         }
         if let Some(condition) = pending.having.take() {
             rows = rows.filter(condition)?;
@@ -286,18 +298,6 @@ impl Analyzer {
         let values = pending.items.values.into_iter().map(|(_, value)| value);
         let items = pending.items.names.into_iter().zip(values).collect();
         self.project_and_sort(rows, items, selection.is_distinct, pending.order)
-    }
-
-    /// Resolves the condition of `HAVING` or `QUALIFY`, if there is one.
-    fn late_condition(
-        &mut self,
-        condition: Option<&Sql>,
-        scope: &Scope,
-        grouping: Option<&Grouping>,
-    ) -> Result<Option<Typed>> {
-        condition
-            .map(|condition| self.after_grouping(condition, scope, grouping, false))
-            .transpose()
     }
 
     /// Has the plan make the rows of `generator`, and puts its columns in the place of their

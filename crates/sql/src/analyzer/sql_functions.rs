@@ -35,7 +35,7 @@ impl Arguments {
         let named = |name: &String| self.values.iter().find(|(known, _)| known == name);
         let ((name, value), parts_used) = match parts {
             [function, name, ..]
-                if *function == self.function
+                if self.function.rsplit('.').next() == Some(function)
                     && let Some(found) = named(name) =>
             {
                 (found, 2)
@@ -144,7 +144,7 @@ impl Analyzer {
         if subquery.outer_ref_columns.iter().any(is_from_left) {
             rows.plan = Arc::new(LogicalPlan::Subquery(subquery));
         }
-        rows.alias(name, &[])
+        rows.alias(name.rsplit('.').next().unwrap_or_default(), &[])
     }
 
     fn function_named(&self, name: &str) -> Function {
@@ -276,6 +276,7 @@ impl Analyzer {
         if !environment.temporary_functions.contains_key(&name) {
             self.environment = environment.only_stored();
         }
+        self.environment = self.environment.clone().using(&function.database);
         let inside = Lexical {
             arguments: Some(Arc::new(arguments)),
             folder: Some(function.folder.clone()),

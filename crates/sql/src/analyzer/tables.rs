@@ -2,14 +2,17 @@
 
 use std::{path::Path, sync::Arc};
 
+use arrow::datatypes::DataType::Int64;
+use datafusion_common::ScalarValue;
+use datafusion_expr::Expr;
 use fatwood_formats::Files;
-use fatwood_functions::types::STRING;
+use fatwood_functions::{expr::fold_constant, library::CATALOG, types::STRING};
 
 use super::{Analyzer, Relation, calls::plain_arguments};
 use crate::{
     Error, Result,
-    catalog::{Definition, View},
-    environment::{Environment, Unresolved},
+    catalog::{Definition, View, has_database},
+    environment::Unresolved,
     logical::{Range, Step},
     parser::{
         self,
@@ -24,6 +27,12 @@ impl Analyzer {
     pub(super) fn named(&mut self, parts: &[&ast::Ident]) -> Result<Relation> {
         match parts {
             [name]
+                if name.value == parser::PIPED_ROWS
+                    && let Some(rows) = &self.lexical.piped =>
+            {
+                Ok(Relation::clone(rows))
+            }
+            [name]
                 if name.quote_style != Some('\'')
                     && let Some(rows) = self.common_table(&name.value) =>
             {
@@ -32,25 +41,41 @@ impl Analyzer {
             [path] if path.quote_style == Some('\'') || path.value.contains(['/', '.']) => {
                 self.files(&self.path(&path.value).into())
             }
-            [name] => self.table(&name.value)?.alias(&name.value, &[]),
-            [database, name] if database.value.eq_ignore_ascii_case("default") => {
-                self.table(&name.value)?.alias(&name.value, &[])
+            [name] => self.qualified_table(&name.value),
+            [catalog, rest @ ..]
+                if rest.len() == 2 && catalog.value.eq_ignore_ascii_case(CATALOG) =>
+            {
+                self.named(rest)
             }
             [format, path]
-                if self
-                    .environment
-                    .context
-                    .formats()
-                    .input(&format.value)
-                    .is_ok() =>
+                if !has_database(&self.environment.catalog, &format.value)
+                    && self
+                        .environment
+                        .context
+                        .formats()
+                        .input(&format.value)
+                        .is_ok() =>
             {
                 self.files(&self.path(&path.value).format(&format.value).into())
             }
-            _ => Err(Error::Plan(format!(
-                "unknown database '{}'; put a path in single quotes",
-                parts[0].value
-            ))),
+            _ => {
+                let parts = Vec::from_iter(parts.iter().map(|part| &*part.value));
+                self.qualified_table(&parts.join("."))
+            }
         }
+    }
+
+    /// The table or view `name`, whose columns can be named with it, and with its database too.
+    pub(super) fn qualified_table(&mut self, name: &str) -> Result<Relation> {
+        let full_name = self.environment.full_name(name);
+        let own_name = full_name.rsplit('.').next().unwrap_or_default();
+        let mut rows = self.table(name)?.alias(own_name, &[])?;
+        if own_name != full_name {
+            for column in &mut rows.columns {
+                column.qualifiers.push(full_name.clone());
+            }
+        }
+        Ok(rows)
     }
 
     /// The files at `path`. Inside a stored view, a relative path starts from the view's folder.
@@ -66,9 +91,9 @@ impl Analyzer {
     /// The table called `name`, or the files there if it looks like a path and names no table or
     /// view.
     pub(super) fn table_or_path(&mut self, name: &str) -> Result<Relation> {
-        let Environment { views, catalog, .. } = &*self.environment;
-        let folded = name.to_lowercase();
-        let is_known = views.contains_key(&folded) || catalog.contains_key(&folded);
+        let environment = &self.environment;
+        let is_known = environment.views.contains_key(&name.to_lowercase())
+            || environment.definition(name).is_some();
         if name.contains(['/', '.']) && !is_known {
             self.files(&self.path(name).into())
         } else {
@@ -79,7 +104,7 @@ impl Analyzer {
     /// A cached table, a temporary view, or what the catalog has.
     pub(super) fn table(&mut self, name: &str) -> Result<Relation> {
         let environment = self.environment.clone();
-        let folded = name.to_lowercase();
+        let folded = environment.full_name(name);
         if let Some(view) = environment
             .cached
             .get(&folded)
@@ -87,20 +112,22 @@ impl Analyzer {
         {
             return self.expand_definition(name, |this| this.analyze(&view.plan, &view.side_table));
         }
-        match environment.catalog.get(&folded) {
+        match environment.definition(name) {
             Some(Definition::Table(table)) => {
                 let rows = self.files(&environment.source_of(name, table)?)?;
                 self.with_fixed_lengths(rows, &table.schema)
             }
             Some(Definition::View(view)) => self.stored_view(name, view),
-            None | Some(Definition::Function(_)) => Err(environment.unknown_table(name)),
+            _ => Err(environment.unknown_table(name)),
         }
     }
 
-    /// Resolves a temporary view's query, with the parameters that it was made with. The caller
+    /// Resolves a temporary view's query, with the parameters and the database that it was made with. The caller
     /// restores the environment.
     pub(super) fn temporary_view(&mut self, view: &TemporaryView) -> Result<Relation> {
-        Arc::make_mut(&mut self.environment).parameters = view.parameters.clone();
+        let environment = Arc::make_mut(&mut self.environment);
+        environment.parameters = view.parameters.clone();
+        environment.database = view.database.clone();
         let mut rows = self.query(&view.query)?;
         // A temporary view of files may gain the columns that late records have.
         let keeps_all_columns = rows.names().starts_with(&view.selected) && view.columns.is_empty();
@@ -116,11 +143,14 @@ impl Analyzer {
         let ends = self.fixed_ends_of_query(&query);
         let folder = Some(view.folder.clone());
         let stored = Unresolved::source(
-            &self.environment.only_stored(),
+            &self.environment.only_stored().using(&view.database),
             Operation::Sql { query, folder },
         );
         let rows = self.expand_definition(name, |this| {
             let mut rows = this.analyze(&stored.plan, &stored.side_table)?;
+            if view.selected.is_empty() {
+                return Ok(rows);
+            }
             ends.restore_names(&mut rows, &view.selected);
             rows.selecting(&view.selected)
         });
@@ -192,7 +222,11 @@ impl Analyzer {
     fn range_table(&mut self, arguments: &[ast::FunctionArg]) -> Result<Relation> {
         let mut numbers = Vec::new();
         for argument in plain_arguments(arguments)? {
-            let Ok(number) = self.text_argument("range", &argument)?.parse::<i64>() else {
+            let value = self.constant(&argument)?;
+            let is_number = value.data_type.is_numeric() || value.data_type == STRING;
+            let whole = is_number.then(|| value.try_cast(&Int64)).transpose()?;
+            let whole = whole.map(|whole| fold_constant(whole.expr)).transpose()?;
+            let Some(Expr::Literal(ScalarValue::Int64(Some(number)), _)) = whole else {
                 return Err(Error::Plan("range takes whole numbers".into()));
             };
             numbers.push(number);

@@ -1,6 +1,6 @@
 //! `WITH` tables: planned again for each use, computed once, or recursive.
 
-use std::{ops::ControlFlow, sync::Arc};
+use std::{collections::HashSet, ops::ControlFlow, sync::Arc};
 
 use datafusion_expr::{
     LogicalPlan, MaterializedCte, MaterializedCteId, MaterializedCtePlan, MaterializedCteScan,
@@ -51,8 +51,12 @@ impl Analyzer {
     ) -> Result<Relation> {
         let plan = |this: &mut Self| {
             let mut materialized = Vec::new();
+            let mut names = HashSet::new();
             for table in &with.cte_tables {
                 let name = table.alias.name.value.to_lowercase();
+                if !names.insert(name.clone()) {
+                    return Err(Error::Plan(format!("WITH defines {name} twice")));
+                }
                 let is_computed_once = is_materialized(table) || this.is_random(table);
                 let table_body = if is_computed_once && this.lexical.outer.is_empty() {
                     let id = MaterializedCteId::next();

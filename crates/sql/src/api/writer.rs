@@ -149,7 +149,7 @@ impl Writer {
     pub fn save_as_table(self, name: &str) -> Result<()> {
         let run = Run::new(&self.rows.session)?;
         let keeps_table = matches!(self.mode, SaveMode::Append | SaveMode::OverwritePartitions);
-        if keeps_table && run.environment.catalog.contains_key(&name.to_lowercase()) {
+        if keeps_table && run.environment.definition(name).is_some() {
             return self.insert(&run, name, true);
         }
         let table = NewTable {

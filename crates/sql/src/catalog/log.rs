@@ -18,7 +18,8 @@ use serde::{Deserialize, Serialize};
 use super::{Catalog, Definition, Table};
 use crate::Result;
 
-/// Version 2 adds functions. A change without one is written as version 1, which earlier releases read.
+/// Version 2 adds functions, databases, comments, properties, `NOT NULL` and defaults. A change without any
+/// is written as version 1, which earlier releases read.
 const VERSION: u32 = 2;
 /// A change whose number is a multiple of this lists all entries.
 const FULL_LISTING_INTERVAL: u64 = 64;
@@ -49,7 +50,7 @@ struct Change {
 }
 
 /// What a change sets, with `None` for what it drops.
-pub(super) type Entries = BTreeMap<String, Option<Definition>>;
+pub(crate) type Entries = BTreeMap<String, Option<Definition>>;
 
 impl Warehouse {
     pub fn open(path: &str) -> Result<Self> {
@@ -86,9 +87,9 @@ impl Warehouse {
         Ok(self.catch_up()?.catalog)
     }
 
-    /// Whether `name` stands for the files of `table` at this moment.
-    pub fn holds(&self, name: &str, table: &Table) -> Result<bool> {
-        match self.catalog()?.get(&name.to_lowercase()) {
+    /// Whether `key` stands for the files of `table` at this moment.
+    pub fn holds(&self, key: &str, table: &Table) -> Result<bool> {
+        match self.catalog()?.get(key) {
             Some(Definition::Table(current)) => Ok(current.location == table.location),
             _ => Ok(false),
         }
@@ -118,9 +119,9 @@ impl Warehouse {
             }
             entries.extend(changed);
             let mut definitions = entries.values().flatten();
-            let has_function = definitions.any(|entry| matches!(entry, Definition::Function(_)));
+            let fits_version_1 = definitions.all(Definition::fits_version_1);
             let change = Change {
-                fatwood: if has_function { VERSION } else { 1 },
+                fatwood: if fits_version_1 { 1 } else { VERSION },
                 id,
                 entries,
             };

@@ -1,4 +1,4 @@
-//! The tables, views and functions of a warehouse.
+//! The databases, tables, views and functions of a warehouse.
 //!
 //! These types are its stored form, so a change to one needs a new version in [`log`]. They hold
 //! only our own names, text and numbers: types are spelled as in SQL, and a view is its query as it
@@ -9,17 +9,22 @@ mod transaction;
 
 use std::collections::BTreeMap;
 
-pub(crate) use log::Warehouse;
+pub(crate) use log::{Entries, Warehouse};
 use serde::{Deserialize, Serialize};
 pub(crate) use transaction::Transaction;
 
 use crate::{
     Error, Result,
-    parser::{Parameter, Quotes, Returns},
+    parser::{Notes, Parameter, Quotes, Returns},
 };
 
-/// The tables and views by their names in lower case, and the functions by their [keys](function_key).
+/// The definitions by their keys. That of a table or a view is its name in lower case, with that of its
+/// database and a dot before it unless that is the default one. See also [`function_key`] and
+/// [`database_key`].
 pub(crate) type Catalog = BTreeMap<String, Definition>;
+
+/// The database that every warehouse has.
+pub(crate) const DEFAULT_DATABASE: &str = "default";
 
 /// What a name in the catalog stands for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +33,7 @@ pub(crate) enum Definition {
     Table(Table),
     View(View),
     Function(Function),
+    Database(Notes),
 }
 
 /// A table: where its files are, and how they are read and written.
@@ -44,6 +50,21 @@ pub(crate) struct Table {
     /// Whether the warehouse owns the files, and so removes them with the table.
     pub is_managed: bool,
     pub statistics: Option<Statistics>,
+    #[serde(flatten)]
+    pub notes: Notes,
+    /// What is said of some columns beside their types, by their names in lower case.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub column_notes: BTreeMap<String, ColumnNotes>,
+}
+
+/// What a table says of a column beside its type.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ColumnNotes {
+    pub comment: Option<String>,
+    /// Whether the column is `NOT NULL`.
+    pub is_required: bool,
+    /// The expression for a value that an insertion leaves out, and what double quotes mark in it.
+    pub default: Option<(String, Quotes)>,
 }
 
 /// The size of a table when it was analysed.
@@ -58,7 +79,7 @@ pub(crate) struct Statistics {
 pub(crate) struct View {
     pub sql: String,
     /// The column names that the query gave when the view was made, which a later change to a table
-    /// does not alter.
+    /// does not alter. There are none if the view follows such changes.
     pub selected: Vec<String>,
     /// The view's own names for those columns, if it gives any.
     pub columns: Vec<String>,
@@ -66,6 +87,14 @@ pub(crate) struct View {
     pub double_quotes: Quotes,
     /// Where the query's relative paths start.
     pub folder: String,
+    /// The database of the names in the query that have none.
+    #[serde(
+        default = "default_database",
+        skip_serializing_if = "is_default_database"
+    )]
+    pub database: String,
+    #[serde(flatten)]
+    pub notes: Notes,
 }
 
 /// A function that is written in SQL.
@@ -79,19 +108,78 @@ pub(crate) struct Function {
     pub double_quotes: Quotes,
     /// Where the body's relative paths start.
     pub folder: String,
+    /// The database of the names in the body that have none.
+    #[serde(
+        default = "default_database",
+        skip_serializing_if = "is_default_database"
+    )]
+    pub database: String,
 }
 
-/// The key of the function `name` in the catalog, by which it may share its name with a table.
-pub(crate) fn function_key(name: &str) -> String {
-    format!("\0{}", name.to_lowercase())
+fn default_database() -> String {
+    DEFAULT_DATABASE.to_owned()
 }
 
-/// The names of the tables and views in `catalog`.
+fn is_default_database(name: &str) -> bool {
+    name == DEFAULT_DATABASE
+}
+
+/// The key of a function, by which it may share its name with a table. `key` is that of such a table.
+pub(crate) fn function_key(key: &str) -> String {
+    format!("\0{key}")
+}
+
+/// The key of a database, which starts those of its tables.
+pub(crate) fn database_key(name: &str) -> String {
+    format!("{}.", name.to_lowercase())
+}
+
+pub(crate) fn has_database(catalog: &Catalog, name: &str) -> bool {
+    name.eq_ignore_ascii_case(DEFAULT_DATABASE) || catalog.contains_key(&database_key(name))
+}
+
+/// The database and the own name of the table, view or function that has this `key`.
+pub(crate) fn split_key<'a>(catalog: &Catalog, key: &'a str) -> (&'a str, &'a str) {
+    let key = key.trim_start_matches('\0');
+    match key.split_once('.') {
+        Some((database, name)) if has_database(catalog, database) => (database, name),
+        // Version 1 has no databases, and a name there may have a dot.
+        _ => (DEFAULT_DATABASE, key),
+    }
+}
+
+/// The keys of the tables and views in `catalog`.
 pub(crate) fn table_names(catalog: &Catalog) -> impl Iterator<Item = &String> {
-    catalog.keys().filter(|key| !key.starts_with('\0'))
+    let entries = catalog.iter();
+    entries.filter_map(|(key, entry)| {
+        matches!(entry, Definition::Table(_) | Definition::View(_)).then_some(key)
+    })
 }
 
 impl Definition {
+    /// Whether version 1 of the stored form holds all of this.
+    fn fits_version_1(&self) -> bool {
+        match self {
+            Self::Table(table) => table.notes == Notes::default() && table.column_notes.is_empty(),
+            Self::View(view) => {
+                view.notes == Notes::default()
+                    && is_default_database(&view.database)
+                    && !view.selected.is_empty()
+            }
+            Self::Function(_) | Self::Database(_) => false,
+        }
+    }
+
+    /// The comment and the properties, which all but a function have.
+    pub fn notes_mut(&mut self) -> Option<&mut Notes> {
+        match self {
+            Self::Table(Table { notes, .. })
+            | Self::View(View { notes, .. })
+            | Self::Database(notes) => Some(notes),
+            Self::Function(_) => None,
+        }
+    }
+
     /// The table, or an error that says that `name` is a view.
     pub fn as_table(&self, name: &str) -> Result<&Table> {
         if let Self::Table(table) = self {

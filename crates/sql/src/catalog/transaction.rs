@@ -15,7 +15,7 @@ use fatwood_formats::{
     internal::{Folder, Job, Journal, Lease, remove_folder, sweep_beside},
 };
 
-use super::{Catalog, Definition, Warehouse};
+use super::{Catalog, Definition, Entries, Warehouse, database_key, split_key};
 use crate::Result;
 
 /// The warehouse's folder of managed tables.
@@ -121,7 +121,7 @@ impl Warehouse {
         Ok(catalog.values().any(|entry| match entry {
             Definition::Table(table) if table.is_managed => table.location == location,
             Definition::Table(table) => folder.overlaps(&table.location),
-            Definition::View(_) | Definition::Function(_) => false,
+            Definition::View(_) | Definition::Function(_) | Definition::Database(_) => false,
         }))
     }
 }
@@ -132,6 +132,24 @@ fn folder_in_tables(location: &str) -> Option<&str> {
         .strip_prefix(TABLES)?
         .strip_prefix('/')
         .filter(|name| !name.is_empty() && !name.contains(['/', '.']))
+}
+
+/// Fails if `entries` add something to a database that `catalog` lacks, which may have been dropped since
+/// the statement started.
+fn check_databases(catalog: &Catalog, entries: &Entries) -> Result<()> {
+    for (key, new) in entries {
+        let is_addition = new.is_some() && !catalog.contains_key(key);
+        if is_addition
+            && let Some((database, _)) = split_key(catalog, key).1.split_once('.')
+            && split_key(catalog, key).0 == super::DEFAULT_DATABASE
+            && *key != database_key(database)
+        {
+            return Err(crate::Error::Plan(format!(
+                "unknown database '{database}'; CREATE DATABASE makes one"
+            )));
+        }
+    }
+    Ok(())
 }
 
 impl Transaction<'_> {
@@ -147,36 +165,28 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Replaces the entry for `name` by what `decide` makes of the current one, where `None` stands
+    /// Replaces the entry for `key` by what `decide` makes of the current one, where `None` stands
     /// for no entry. It starts over if another writer was first.
     pub fn change(
         &self,
-        name: &str,
+        key: &str,
         decide: impl Fn(Option<&Definition>) -> Result<Option<Definition>>,
     ) -> Result<()> {
-        let name = name.to_lowercase();
+        self.change_all(|catalog| Ok([(key.to_owned(), decide(catalog.get(key))?)].into()))
+    }
+
+    /// Sets the entries that `decide` gives for the current catalog, all at once. It starts over if another
+    /// writer was first.
+    pub fn change_all(&self, decide: impl Fn(&Catalog) -> Result<Entries>) -> Result<()> {
         let outcome = self.warehouse.append(|catalog| {
             self.is_in_doubt.set(false);
-            let old = catalog.get(&name);
-            let new = decide(old)?;
-            if old == new.as_ref() {
+            let mut entries = decide(catalog)?;
+            entries.retain(|key, new| catalog.get(key) != new.as_ref());
+            if entries.is_empty() {
                 return Ok(None);
             }
-
-            if let Some(Definition::Table(old)) = old
-                && old.is_managed
-            {
-                let mut after = catalog.clone();
-                match &new {
-                    Some(definition) => after.insert(name.clone(), definition.clone()),
-                    None => after.remove(&name),
-                };
-                // Files that another table takes over are no longer ours to delete, whatever
-                // becomes of that table.
-                if !self.warehouse.is_named(&after, &old.location)? {
-                    self.note(&old.location)?;
-                }
-            }
+            check_databases(catalog, &entries)?;
+            self.note_folders_given_up(catalog, &entries)?;
 
             if !self.lease.job().names()?.contains(PERMIT) {
                 let why = "this job has been silent for so long that another has taken it for \
@@ -184,12 +194,34 @@ impl Transaction<'_> {
                 return Err(crate::Error::Plan(why.into()));
             }
             self.is_in_doubt.set(true);
-            Ok(Some([(name.clone(), new)].into()))
+            Ok(Some(entries))
         });
         if outcome.is_ok() {
             self.is_in_doubt.set(false);
         }
         outcome
+    }
+
+    /// Notes the folders of the managed tables that `entries` drop or replace.
+    fn note_folders_given_up(&self, catalog: &Catalog, entries: &Entries) -> Result<()> {
+        let mut after = catalog.clone();
+        for (key, new) in entries {
+            match new {
+                Some(definition) => after.insert(key.clone(), definition.clone()),
+                None => after.remove(key),
+            };
+        }
+        for key in entries.keys() {
+            // Files that another table takes over are no longer ours to delete, whatever
+            // becomes of that table.
+            if let Some(Definition::Table(old)) = catalog.get(key)
+                && old.is_managed
+                && !self.warehouse.is_named(&after, &old.location)?
+            {
+                self.note(&old.location)?;
+            }
+        }
+        Ok(())
     }
 
     /// Removes the noted folders that the catalog does not name. Says whether none is left for

@@ -2,6 +2,7 @@
 //! that snapshot. Each step keeps the snapshot that it was written in, so no later change to the
 //! session alters a DataFrame.
 
+mod names;
 mod settings;
 mod side_table;
 mod spark_settings;
@@ -21,7 +22,7 @@ pub(crate) use unresolved::Unresolved;
 use crate::{
     Error, Result,
     catalog::{self, Catalog, Definition, Function, Warehouse},
-    parser::{Variables, ast},
+    parser::{GLOBAL_VIEWS, Variables, ast},
     planner::Planner,
 };
 
@@ -36,7 +37,7 @@ pub(crate) struct Environment {
     pub defaults: Files,
     /// The temporary views.
     pub views: BTreeMap<String, Unresolved>,
-    /// The tables and views that `CACHE TABLE` has cached.
+    /// The tables and views that `CACHE TABLE` has cached, by their [full names](Self::full_name).
     pub cached: BTreeMap<String, Unresolved>,
     /// The functions that the program has registered.
     pub functions: BTreeMap<String, UserFunction>,
@@ -48,6 +49,8 @@ pub(crate) struct Environment {
     pub parameters: BTreeMap<String, ast::Expr>,
     pub variables: Variables,
     pub catalog: Arc<Catalog>,
+    /// The database of the names that have none.
+    pub database: String,
     /// Whether the session is the command line's, where an error names no line of Rust.
     pub is_command_line: bool,
     /// Whether the session is the shell's, where a script cannot show which variables its later
@@ -80,6 +83,7 @@ impl Environment {
             parameters: BTreeMap::new(),
             variables: Variables::new(),
             catalog: Arc::default(),
+            database: catalog::DEFAULT_DATABASE.to_owned(),
             is_command_line: false,
             is_shell: false,
             has_ignored_setting: false,
@@ -112,6 +116,14 @@ impl Environment {
         })
     }
 
+    /// This environment with another current database.
+    pub fn using(mut self: Arc<Self>, database: &str) -> Arc<Self> {
+        if self.database != database {
+            database.clone_into(&mut Arc::make_mut(&mut self).database);
+        }
+        self
+    }
+
     /// This environment with the warehouse's current catalog.
     pub fn refreshed(mut self: Arc<Self>) -> Result<Arc<Self>> {
         if let Some(warehouse) = self.settings.warehouse.clone() {
@@ -138,7 +150,10 @@ impl Environment {
         if let Some(temporary) = self.temporary_functions.get(name) {
             return Some(temporary);
         }
-        match self.catalog.get(&catalog::function_key(name))? {
+        match self
+            .catalog
+            .get(&catalog::function_key(&self.key_of(name)))?
+        {
             Definition::Function(stored) => Some(stored),
             _ => None,
         }
@@ -155,7 +170,13 @@ impl Environment {
 
     /// The error for a name that is neither a table nor a view.
     pub fn unknown_table(&self, name: &str) -> Error {
-        let suggestion = suggest(&name.to_lowercase(), self.table_names().map(String::as_str));
+        if let Some((database, _)) = name.split_once('.')
+            && !database.eq_ignore_ascii_case(GLOBAL_VIEWS)
+            && let Err(unknown) = self.check_database(database)
+        {
+            return unknown;
+        }
+        let suggestion = suggest(&self.key_of(name), self.table_names().map(String::as_str));
         let advice = if self.is_command_line {
             "name it with --table"
         } else {

@@ -43,8 +43,22 @@ pub(crate) enum Command {
     DescribeFunction(String),
     Summarize(Box<Query>),
     Copy(CopyTo),
-    /// `USE` of the only database.
-    UseDefault,
+    Use(String),
+    CreateDatabase {
+        name: String,
+        if_not_exists: bool,
+        notes: Notes,
+    },
+    DropDatabase {
+        name: String,
+        if_exists: bool,
+        /// Whether all that the database holds is dropped with it.
+        cascades: bool,
+    },
+    DescribeDatabase(String),
+    /// `ALTER TABLE` or `ALTER VIEW`.
+    Alter(String, Alteration),
+    AlterDatabase(String, NotesChange),
     CreateFunction(NewFunction),
     DropFunction {
         name: String,
@@ -70,8 +84,10 @@ pub(crate) enum Command {
 #[derive(Default)]
 pub(crate) struct NewTable {
     pub name: String,
-    /// The name and the type of each listed column, as text.
-    pub columns: Vec<(String, String)>,
+    pub columns: Vec<NewColumn>,
+    /// The table of `LIKE`, whose columns and format the new one takes.
+    pub like: Option<String>,
+    pub notes: Notes,
     pub format: Option<String>,
     pub options: BTreeMap<String, String>,
     pub location: Option<String>,
@@ -82,6 +98,55 @@ pub(crate) struct NewTable {
     pub if_not_exists: bool,
 }
 
+/// An entry in a list of columns.
+#[derive(Clone, Default)]
+pub(crate) struct NewColumn {
+    pub name: String,
+    /// The type as text, which is empty if none is given.
+    pub data_type: String,
+    pub is_required: bool,
+    /// The expression after `DEFAULT`, as text.
+    pub default: Option<String>,
+    pub comment: Option<String>,
+}
+
+/// What a table, a view or a database says of itself. The catalog stores this.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Notes {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
+}
+
+/// A change to [`Notes`].
+pub(crate) enum NotesChange {
+    Comment(Option<String>),
+    Set(BTreeMap<String, String>),
+    Unset(Vec<String>),
+}
+
+/// What `ALTER TABLE` does.
+pub(crate) enum Alteration {
+    Rename(String),
+    Notes(NotesChange),
+    AddColumns(Vec<NewColumn>),
+    Column(String, ColumnChange),
+    /// `ADD PARTITION` of these columns, or without any `RECOVER PARTITIONS`. Neither has work to do, since
+    /// a query finds the partitions by their folders.
+    FindPartitions(Vec<String>),
+    DropPartitions(Vec<Vec<(String, Expr)>>),
+}
+
+/// What `ALTER COLUMN` does.
+pub(crate) enum ColumnChange {
+    /// The type, which must be the column's own, and any new comment.
+    Restate(String, Option<String>),
+    Comment(String),
+    Default(Option<String>),
+    AllowNulls,
+}
+
 /// `CREATE VIEW … AS query`.
 pub(crate) struct NewView {
     pub name: String,
@@ -90,6 +155,11 @@ pub(crate) struct NewView {
     pub query: Box<Query>,
     /// The query as it was written.
     pub text: String,
+    pub notes: Notes,
+    /// Whether the view gains and loses columns with its tables, as `WITH SCHEMA EVOLUTION` says.
+    pub follows_columns: bool,
+    /// Whether this is `ALTER VIEW … AS`, which needs the view to exist.
+    pub is_alteration: bool,
     pub is_temporary: bool,
     pub or_replace: bool,
     pub if_not_exists: bool,
@@ -167,25 +237,56 @@ pub(crate) struct Immediate {
     pub arguments: Vec<ExprWithAlias>,
 }
 
-/// What `SHOW` lists. Columns and partitions are those of the named table.
+/// What `SHOW` lists. A name beside it is that of a table.
 pub(crate) enum Shown {
-    Tables,
-    Views,
-    Functions,
+    Tables {
+        only_views: bool,
+        database: Option<String>,
+        like: Like,
+    },
+    Databases(Like),
+    Functions(Like),
     Columns(String),
     Partitions(String),
+    /// The properties of a table, or the one that has a key.
+    Properties(String, Option<String>),
+    CreateTable(String),
 }
+
+/// The pattern after `LIKE` in `SHOW`, if there is one.
+pub(crate) type Like = Option<String>;
+
+/// The database that holds the views of `CREATE GLOBAL TEMPORARY VIEW`.
+pub(crate) const GLOBAL_VIEWS: &str = "global_temp";
 
 impl NewTable {
     /// The listed columns, as the option `schema` takes them. The text is empty if there are none.
     pub fn schema(&self) -> String {
-        let column = |(name, data_type): &(String, String)| {
-            format!("{} {data_type}", super::in_backticks(name))
+        let column = |column: &NewColumn| {
+            format!("{} {}", super::in_backticks(&column.name), column.data_type)
         };
         self.columns
             .iter()
             .map(column)
             .collect::<Vec<_>>()
             .join(", ")
+    }
+}
+
+impl Notes {
+    /// Makes a change. As in Spark, the property `comment` is the comment.
+    pub fn apply(&mut self, change: &NotesChange) {
+        match change {
+            NotesChange::Comment(comment) => self.comment = comment.clone(),
+            NotesChange::Set(properties) => {
+                self.properties.extend(properties.clone());
+                self.comment = self.properties.remove("comment").or(self.comment.take());
+            }
+            NotesChange::Unset(keys) => {
+                self.properties.retain(|key, _| !keys.contains(key));
+                self.comment
+                    .take_if(|_| keys.iter().any(|key| key == "comment"));
+            }
+        }
     }
 }

@@ -40,7 +40,7 @@ impl Reader<'_, '_> {
         };
         let returns = self.returns()?;
         while self.is_at("comment") || self.take_any(&CHARACTERISTICS).is_some() {
-            self.skip_comment()?;
+            self.comment()?;
         }
 
         self.one_of(&["return"])?;
@@ -77,7 +77,7 @@ impl Reader<'_, '_> {
             self.expression()?;
             default = Some(self.text_from(start));
         }
-        self.skip_comment()?;
+        self.comment()?;
         Ok(Parameter {
             name,
             data_type,
@@ -98,7 +98,7 @@ impl Reader<'_, '_> {
         }
         let column = |this: &mut Self| {
             let column = (this.name()?, this.data_type()?);
-            this.skip_comment()?;
+            this.comment()?;
             Ok(column)
         };
         Ok(Returns::Table(self.list(column)?))
@@ -131,7 +131,12 @@ impl Reader<'_, '_> {
             self.parser.peek_nth_token(2).token,
             Token::Word(_) | Token::LParen
         );
-        let drops = ["drop temporary variable", "drop temporary var"];
+        let drops = [
+            "drop temporary variable",
+            "drop temporary var",
+            "drop temp variable",
+            "drop temp var",
+        ];
         Ok(Some(if self.take("declare") {
             Command::Declare(self.declaration()?)
         } else if has_target && self.take_any(&["set variable", "set var"]).is_some() {

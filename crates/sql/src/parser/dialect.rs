@@ -12,7 +12,7 @@ use sqlparser::{
     tokenizer::{Token, TokenWithSpan},
 };
 
-use super::{Parsed, Quotes, reader::starts_query};
+use super::{Parsed, Quotes, grouping_sets, reader::starts_query};
 
 /// The dialect that the parser is given.
 #[derive(Debug)]
@@ -47,6 +47,7 @@ impl Dialect for Spark {
         supports_bang_not_operator
         supports_bitwise_shift_operators
         supports_comment_optimizer_hint
+        supports_cross_join_constraint
         supports_extract_comma_syntax
         supports_filter_during_aggregation
         supports_from_first_select
@@ -86,12 +87,20 @@ impl Dialect for Spark {
         character.is_alphanumeric() || character == '_'
     }
 
-    /// `||` binds as `+` does, and a shift binds between those and `&`.
+    /// `||` binds as `+` does, and a shift binds between those and `&`. The colon of `v:name` binds as `::`.
     fn get_next_precedence(&self, parser: &Parser) -> Option<Parsed<u8>> {
         match parser.peek_token_ref().token {
             Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus))),
             Token::ShiftLeft | Token::ShiftRight => {
                 Some(Ok(self.prec_value(Precedence::PlusMinus) - 1))
+            }
+            Token::Colon
+                if matches!(
+                    parser.peek_nth_token_ref(1).token,
+                    Token::Word(_) | Token::LBracket
+                ) =>
+            {
+                Some(Ok(self.prec_value(Precedence::DoubleColon)))
             }
             _ => None,
         }
@@ -122,6 +131,7 @@ impl Dialect for Spark {
 
         Some(match &*name {
             "cast" | "try_cast" if is_call => cast(parser),
+            grouping_sets::WORD => grouping_sets::parse(parser),
             "interval" if is_before_text || is_before_number => interval(parser),
             "interval" | "user" | "current_user" | "session_user" | "current_catalog"
                 if !is_call =>
@@ -131,7 +141,9 @@ impl Dialect for Spark {
             "timestamp_ltz" | "timestamp_ntz" if is_before_text => typed_string(parser),
             "not" if is_lambda_exists(parser, 1) => negation(parser),
             // The parser has a syntax of its own for these, which are ordinary functions in Spark.
-            "array" | "ceil" | "floor" | "map" | "struct" if is_plain_call => plain_call(parser),
+            "array" | "ceil" | "current_catalog" | "floor" | "map" | "struct" if is_plain_call => {
+                plain_call(parser)
+            }
             "exists" if is_plain_call && is_lambda_exists(parser, 0) => plain_call(parser),
             _ => return None,
         })
@@ -288,7 +300,13 @@ fn double_colon_cast(parser: &mut Parser, value: &Expr) -> Parsed<Expr> {
     if casts.nth(super::MAX_NESTING).is_some() {
         return Err(ParserError::RecursionLimitExceeded);
     }
-    let data_type = type_named(type_text(parser, |_| true)?);
+    // Only an interval's type has several words. After any other, a word is an alias or an operator.
+    let is_interval = is_word(parser.peek_token_ref(), Keyword::INTERVAL);
+    let ends = |word| {
+        use Keyword::*;
+        !(is_interval && matches!(word, YEAR | MONTH | DAY | HOUR | MINUTE | SECOND | TO))
+    };
+    let data_type = type_named(type_text(parser, ends)?);
     Ok(Expr::Cast {
         kind: CastKind::DoubleColon,
         expr: value.clone().into(),

@@ -1,8 +1,10 @@
 //! `IDENTIFIER(text)`, which makes a name of constant text wherever a name may stand. The name is put in
 //! backticks, so it never becomes any other SQL.
 
+use sqlparser::{ast::Expr, parser::Parser, tokenizer::Token};
+
 use super::{
-    Quotes, parse,
+    Parsed, Quotes, parse,
     pieces::{Kind, pieces},
 };
 use crate::{Error, Result};
@@ -31,10 +33,12 @@ pub(crate) fn may_have(statement: &str) -> bool {
 pub(crate) fn with_names(
     statement: &str,
     quotes: Quotes,
-    evaluate: &dyn Fn(&super::ast::Expr) -> Result<String>,
+    evaluate: &dyn Fn(&Expr) -> Result<String>,
 ) -> Result<String> {
     replace_each(statement, quotes, |whole, argument| {
-        let text = evaluate(&super::expression(argument, quotes)?)?;
+        let pieces = parse(argument, quotes, adjacent_values)
+            .or_else(|_| super::expression(argument, quotes).map(|whole| vec![whole]))?;
+        let text = pieces.iter().map(evaluate).collect::<Result<String>>()?;
         let parts = parse(&text, Quotes::Text, |parser| {
             parser.parse_multipart_identifier()
         })
@@ -42,6 +46,15 @@ pub(crate) fn with_names(
         let quoted = parts.iter().map(|part| super::in_backticks(&part.value));
         Ok(quoted.collect::<Vec<_>>().join(".") + &"\n".repeat(whole.matches('\n').count()))
     })
+}
+
+/// Reads texts and parameters that follow each other, as in `:database '.' :table`, which Spark joins.
+fn adjacent_values(parser: &mut Parser) -> Parsed<Vec<Expr>> {
+    let mut values = Vec::new();
+    while values.is_empty() || parser.peek_token_ref().token != Token::EOF {
+        values.push(Expr::Value(parser.parse_value()?));
+    }
+    Ok(values)
 }
 
 /// `script` with each `IDENTIFIER(argument)` replaced by what `replace` makes of it and of its argument.

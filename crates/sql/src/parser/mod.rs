@@ -1,27 +1,36 @@
 //! From SQL text to statements, within the limits on size and nesting. Queries are `sqlparser`'s
 //! trees.
 
+mod alter;
 mod command;
+mod create;
 mod definitions;
 mod dialect;
+mod grouping_sets;
 pub(crate) mod identifiers;
 mod pieces;
+mod pipes;
 mod query_forms;
 mod reader;
+mod show;
 mod statement;
 mod tokens;
+mod values;
 pub(crate) mod variables;
 
 use std::ops::ControlFlow;
 
 pub(crate) use command::{
-    Assignment, Command, CopyTo, Immediate, NewFunction, NewTable, NewVariables, NewView,
-    Parameter, Returns, Shown, Target,
+    Alteration, Assignment, ColumnChange, Command, CopyTo, GLOBAL_VIEWS, Immediate, Like,
+    NewColumn, NewFunction, NewTable, NewVariables, NewView, Notes, NotesChange, Parameter,
+    Returns, Shown, Target,
 };
 use dialect::Spark;
 pub(crate) use dialect::{call, type_named};
 use fatwood_functions::stack::with_deep_stack;
+pub(crate) use grouping_sets::{MAX_SETS, cube_sets, rollup_sets};
 pub(crate) use pieces::{Source, statements};
+pub(crate) use pipes::{PIPED_FROM, PIPED_QUERY, PIPED_ROWS};
 pub(crate) use sqlparser::ast;
 use sqlparser::{
     ast::{Visit, Visitor},
@@ -180,6 +189,6 @@ impl Visitor for ChainLimit {
 }
 
 /// `name` as a quoted identifier.
-fn in_backticks(name: &str) -> String {
+pub(crate) fn in_backticks(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }

@@ -70,7 +70,7 @@ pub(super) fn with_select_lists(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> 
 }
 
 /// The words after which a parenthesis may open a query. After any other, it opens a list.
-const BEFORE_SUBQUERY: [Keyword; 16] = {
+const BEFORE_SUBQUERY: [Keyword; 17] = {
     use Keyword::*;
     [
         ALL,
@@ -86,6 +86,7 @@ const BEFORE_SUBQUERY: [Keyword; 16] = {
         JOIN,
         LATERAL,
         MATERIALIZED,
+        MINUS,
         RETURN,
         SELECT,
         UNION,
@@ -93,7 +94,7 @@ const BEFORE_SUBQUERY: [Keyword; 16] = {
 };
 
 /// Whether a query may start after these tokens. The words `from`, `table` and `values` can be names too.
-fn may_precede_query(before: &[TokenWithSpan], has_query: bool) -> bool {
+pub(super) fn may_precede_query(before: &[TokenWithSpan], has_query: bool) -> bool {
     use Keyword::*;
     let Some((last, earlier)) = before.split_last() else {
         return true;
@@ -104,9 +105,14 @@ fn may_precede_query(before: &[TokenWithSpan], has_query: bool) -> bool {
             !matches!(word.token, Token::Word(_)) || BEFORE_SUBQUERY.contains(&keyword(word))
         }),
         (_, AS | EXPLAIN | RETURN) => !has_query,
+        (_, MINUS) if earlier.last().is_some_and(is_pipe) => true,
         (Token::Word(word), _) if word.value.eq_ignore_ascii_case("summarize") => !has_query,
         _ => ends_with_set_operator(before),
     }
+}
+
+fn is_pipe(token: &TokenWithSpan) -> bool {
+    token.token == Token::VerticalBarRightAngleBracket
 }
 
 /// Whether the last of `tokens` are such as `UNION ALL BY NAME`.
@@ -162,10 +168,8 @@ fn outermost(tokens: &[TokenWithSpan]) -> impl Iterator<Item = &TokenWithSpan> {
 
 /// Whether the query that starts with `FROM` and goes on with `rest` has a `SELECT`.
 fn has_select_list(rest: &[TokenWithSpan]) -> bool {
-    let ends_query = |token: &TokenWithSpan| {
-        token.token == Token::VerticalBarRightAngleBracket
-            || SET_OPERATORS.contains(&keyword(token))
-    };
+    let ends_query =
+        |token: &TokenWithSpan| is_pipe(token) || SET_OPERATORS.contains(&keyword(token));
     let mut own = outermost(rest).take_while(|token| !ends_query(token));
     own.any(|token| keyword(token) == Keyword::SELECT)
 }
@@ -180,7 +184,8 @@ fn has_alias(rest: &[TokenWithSpan]) -> bool {
 }
 
 /// Drops the `FROM` of `trim(BOTH FROM text)`, and marks each `ASOF JOIN` as the parser's `GLOBAL JOIN`.
-/// The parser's own `ASOF` has another syntax than DuckDB's.
+/// The parser's own `ASOF` has another syntax than DuckDB's. `* EXCEPT (names)` becomes its `EXCLUDE`, in
+/// which a name may have dots.
 pub(super) fn with_known_keywords(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
     use Keyword::*;
     let keyword_at = |position: usize| tokens.get(position).map_or(NoKeyword, keyword);
@@ -191,6 +196,18 @@ pub(super) fn with_known_keywords(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan
             FROM if position >= 3
                 && keyword_at(position - 3) == TRIM
                 && matches!(keyword_at(position - 1), BOTH | LEADING | TRAILING) => {}
+            EXCEPT
+                if position >= 1
+                    && tokens[position - 1].token == Token::Mul
+                    && tokens
+                        .get(position + 1)
+                        .is_some_and(|next| next.token == Token::LParen) =>
+            {
+                respelled.push(TokenWithSpan::new(
+                    Token::make_keyword("EXCLUDE"),
+                    token.span,
+                ));
+            }
             GLOBAL if is_before_join => {}
             ASOF if is_before_join => {
                 respelled.push(TokenWithSpan::new(

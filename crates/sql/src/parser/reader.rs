@@ -1,9 +1,11 @@
 //! Reads the parts that statements are made of: keywords, names, lists and queries.
 
+use fatwood_functions::library::CATALOG;
 use sqlparser::{
     ast::{Ident, Query},
+    dialect::{Dialect, GenericDialect, Precedence},
     keywords::Keyword,
-    parser::Parser,
+    parser::{Parser, ParserError},
     tokenizer::{Location, Token},
 };
 
@@ -34,13 +36,49 @@ impl Reader<'_, '_> {
             .map(|Ident { value, .. }| value)
     }
 
-    /// Reads a table's name. There is one database, so a `default.` before it is dropped.
+    /// Reads the name of a table, a view or a function, as `name` or `database.name`.
     pub fn table(&mut self) -> Parsed<String> {
-        if self.is_at("default") && self.parser.peek_nth_token(1).token == Token::Period {
-            self.parser.advance_token();
-            self.parser.advance_token();
+        let name = self.database()?;
+        if self.parser.consume_token(&Token::Period) {
+            return Ok(format!("{name}.{}", self.name()?));
         }
-        self.name()
+        Ok(name)
+    }
+
+    /// Reads a name, and drops that of the catalog before it.
+    pub fn database(&mut self) -> Parsed<String> {
+        let is_qualified = self.parser.peek_nth_token(1).token == Token::Period;
+        let name = self.name()?;
+        if is_qualified && name.eq_ignore_ascii_case(CATALOG) {
+            self.parser.advance_token();
+            return self.name();
+        }
+        Ok(name)
+    }
+
+    /// Reads `COMMENT 'text'`, if it comes next.
+    pub fn comment(&mut self) -> Parsed<Option<String>> {
+        let is_there = self.take("comment");
+        is_there
+            .then(|| self.parser.parse_literal_string())
+            .transpose()
+    }
+
+    /// Reads an expression, and gives it as it was written.
+    pub fn expression_text(&mut self) -> Parsed<String> {
+        let start = self.parser.peek_token().span.start;
+        // Below this, `NOT` would be taken for the start of an operator.
+        let above_not = GenericDialect.prec_value(Precedence::Between);
+        check_chains(self.parser.parse_subexpr(above_not)?)?;
+        Ok(self.text_from(start))
+    }
+
+    /// Fails, since `what` is not built.
+    pub fn refuse<T>(&self, what: &str) -> Parsed<T> {
+        let place = self.parser.get_current_token().span.start;
+        Err(ParserError::ParserError(format!(
+            "not supported{place}: {what}"
+        )))
     }
 
     pub fn query(&mut self) -> Parsed<Box<Query>> {

@@ -7,21 +7,14 @@ use sqlparser::{
     tokenizer::Token,
 };
 
-use super::{
-    Command, CopyTo, NewTable, NewView, Parsed, Shown, Target, check_chains, dialect::type_text,
-    reader::Reader, select_of,
-};
+use super::{Command, CopyTo, Parsed, Target, check_chains, reader::Reader, select_of};
+
+/// The words for a database.
+pub(super) const DATABASE: [&str; 3] = ["database", "schema", "namespace"];
 
 /// Parses the next statement. `text` is the whole script.
 pub(super) fn parse(parser: &mut Parser, text: &str) -> Parsed<Command> {
     Reader { parser, text }.command()
-}
-
-/// An entry in a list of columns.
-struct ListedColumn {
-    name: String,
-    /// The type as text, if one is given.
-    data_type: Option<String>,
 }
 
 impl Reader<'_, '_> {
@@ -49,14 +42,16 @@ impl Reader<'_, '_> {
                 if_exists,
             }
         } else if self.take("drop") {
-            let is_view = self.one_of(&["table", "view"])? == "view";
-            let if_exists = self.take("if exists");
-            let name = self.table()?;
-            Command::Drop {
-                name,
-                is_view,
-                if_exists,
-            }
+            self.dropped()?
+        } else if self.take("alter") {
+            self.alter()?
+        } else if self.take("comment on") {
+            self.comment_on()?
+        } else if self
+            .take_any(&["msck repair table", "repair table"])
+            .is_some()
+        {
+            self.repair()?
         } else if self.take("show") {
             Command::Show(self.shown()?)
         } else if self.take("describe") || self.take("desc") {
@@ -83,7 +78,14 @@ impl Reader<'_, '_> {
             Command::Refresh(self.table()?)
         } else if self.take("analyze table") {
             let name = self.table()?;
-            self.one_of(&["compute statistics noscan", "compute statistics"])?;
+            // The whole table is counted, whatever part of it is named.
+            if self.take("partition") {
+                self.list(Self::partition_value)?;
+            }
+            self.one_of(&["compute statistics"])?;
+            if self.take_any(&["noscan", "for all columns", "for columns"]) == Some("for columns") {
+                self.parser.parse_identifiers()?;
+            }
             Command::Analyze(name)
         } else if self.take("truncate table") {
             Command::Truncate(self.table()?)
@@ -92,20 +94,37 @@ impl Reader<'_, '_> {
         } else if self.take("copy") {
             Command::Copy(self.copy_to()?)
         } else if self.take("use") {
-            self.take_any(&["database", "schema"]);
-            if !self.name()?.eq_ignore_ascii_case("default") {
-                let only = "default, which is the only database";
-                return self
-                    .parser
-                    .expected(only, self.parser.get_current_token().clone());
+            if matches!(self.parser.peek_nth_token(1).token, Token::Word(_)) {
+                self.one_of(&DATABASE)?;
             }
-            Command::UseDefault
+            Command::Use(self.database()?)
         } else if self.take("set") {
             self.setting()?
         } else {
-            let known = "a query, or CREATE, INSERT, TRUNCATE, DROP, SHOW, DESCRIBE, EXPLAIN, \
+            let known = "a query, or CREATE, ALTER, INSERT, TRUNCATE, DROP, USE, SHOW, DESCRIBE, EXPLAIN, \
                          CACHE, UNCACHE, REFRESH, ANALYZE, SUMMARIZE, COPY, DECLARE, EXECUTE or SET";
             return self.parser.expected(known, self.parser.peek_token());
+        })
+    }
+
+    /// Reads what follows `DROP`, for a table, a view or a database.
+    fn dropped(&mut self) -> Parsed<Command> {
+        let kind = self.one_of(&[&["table", "view"], &DATABASE[..]].concat())?;
+        let if_exists = self.take("if exists");
+        if DATABASE.contains(&kind) {
+            return Ok(Command::DropDatabase {
+                name: self.database()?,
+                if_exists,
+                cascades: self.take_any(&["cascade", "restrict"]) == Some("cascade"),
+            });
+        }
+        let name = self.table()?;
+        // There is no trash, so every drop purges.
+        self.take("purge");
+        Ok(Command::Drop {
+            name,
+            is_view: kind == "view",
+            if_exists,
         })
     }
 
@@ -194,148 +213,13 @@ impl Reader<'_, '_> {
         Ok(copy)
     }
 
-    /// Reads what follows `SHOW`.
-    fn shown(&mut self) -> Parsed<Shown> {
-        let choices = [
-            "tables",
-            "views",
-            "functions",
-            "columns in",
-            "columns from",
-            "partitions",
-        ];
-        Ok(match self.one_of(&choices)? {
-            "tables" => Shown::Tables,
-            "views" => Shown::Views,
-            "functions" => Shown::Functions,
-            "partitions" => Shown::Partitions(self.table()?),
-            _ => Shown::Columns(self.table()?),
-        })
-    }
-
-    /// Reads what follows `DESCRIBE`.
-    fn describe(&mut self) -> Parsed<Command> {
-        let has_name = matches!(self.parser.peek_nth_token(1).token, Token::Word(_));
-        if has_name && self.take_any(&["function extended", "function"]).is_some() {
-            return Ok(Command::DescribeFunction(self.table()?));
-        }
-        self.take_any(&["table", "query"]);
-        if self.at_query() {
-            return Ok(Command::DescribeQuery(self.query()?));
-        }
-        let is_extended = self.take("extended") || self.take("formatted");
-        let name = self.table()?;
-        Ok(Command::Describe { name, is_extended })
-    }
-
-    /// Reads what follows `CREATE`.
-    fn create(&mut self) -> Parsed<Command> {
-        let or_replace = self.take("or replace");
-        let is_temporary = self.take("temporary") || self.take("temp");
-        let kinds: &[&str] = if is_temporary {
-            &["view", "function"]
-        } else {
-            &["table", "external table", "view", "function"]
-        };
-        let kind = self.one_of(kinds)?;
-        if kind == "function" {
-            return self
-                .function(or_replace, is_temporary)
-                .map(Command::CreateFunction);
-        }
-        let is_view = kind == "view";
-        let if_not_exists = self.take("if not exists");
-        let name = self.table()?;
-        let columns = if self.at_list() {
-            self.list(Self::column)?
-        } else {
-            Vec::new()
-        };
-
-        let is_view_of_files = is_temporary && self.is_at("using");
-        if is_view && !is_view_of_files {
-            self.skip_comment()?;
-            self.one_of(&["as"])?;
-            let start = self.parser.peek_token().span.start;
-            let query = self.query()?;
-            return Ok(Command::CreateView(NewView {
-                name,
-                columns: columns.into_iter().map(|column| column.name).collect(),
-                query,
-                text: self.text_from(start),
-                is_temporary,
-                or_replace,
-                if_not_exists,
-            }));
-        }
-
-        let mut table = NewTable {
-            name,
-            is_temporary,
-            or_replace,
-            if_not_exists,
-            ..NewTable::default()
-        };
-        for column in columns {
-            let Some(data_type) = column.data_type else {
-                let expected = "a type for each column before this";
-                return self.parser.expected(expected, self.parser.peek_token());
-            };
-            table.columns.push((column.name, data_type));
-        }
-        self.table_clauses(&mut table)?;
-        translate_spark_options(&mut table);
-        // A view of files has no query.
-        if !is_temporary {
-            table.query = self.optional_query()?;
-        }
-        Ok(Command::CreateTable(table))
-    }
-
-    /// Reads the clauses of `CREATE TABLE`, which come in any order, into `table`.
-    fn table_clauses(&mut self, table: &mut NewTable) -> Parsed<()> {
-        loop {
-            if self.take("using") || self.take("stored as") {
-                table.format = Some(self.name()?.to_lowercase());
-            } else if self.take("options") {
-                table.options.extend(self.list(Self::option)?);
-            } else if self.take("partitioned by") {
-                let columns = self.list(Self::column)?;
-                table.partition_by = columns.iter().map(|column| column.name.clone()).collect();
-                // A partition column that has a type here is one more column of the table.
-                for column in columns {
-                    if let Some(data_type) = column.data_type {
-                        table.columns.push((column.name, data_type));
-                    }
-                }
-            } else if self.take("location") {
-                table.location = Some(self.parser.parse_literal_string()?);
-            } else if self.is_at("comment") {
-                self.skip_comment()?;
-            } else if self.take("tblproperties") {
-                // Properties are accepted and ignored.
-                self.list(Self::option)?;
-            } else {
-                return Ok(());
-            }
-        }
-    }
-
     /// Reads a query, with or without `AS` before it, if one comes next.
-    fn optional_query(&mut self) -> Parsed<Option<Box<Query>>> {
+    pub(super) fn optional_query(&mut self) -> Parsed<Option<Box<Query>>> {
         if self.take("as") || self.at_query() {
             Ok(Some(self.query()?))
         } else {
             Ok(None)
         }
-    }
-
-    /// Reads and drops `COMMENT 'text'`, if it comes next.
-    pub(super) fn skip_comment(&mut self) -> Parsed<()> {
-        if self.take("comment") {
-            self.parser.parse_literal_string()?;
-        }
-        Ok(())
     }
 
     /// Reads what stands between `INSERT` and its query.
@@ -364,7 +248,7 @@ impl Reader<'_, '_> {
     }
 
     /// Reads `column = value` in `PARTITION (…)`. A column without a value gives `None`.
-    fn partition_value(&mut self) -> Parsed<Option<(String, Expr)>> {
+    pub(super) fn partition_value(&mut self) -> Parsed<Option<(String, Expr)>> {
         let column = self.name()?;
         if !self.parser.consume_token(&Token::Eq) {
             return Ok(None);
@@ -408,50 +292,5 @@ impl Reader<'_, '_> {
             text.push_str(token.trim_matches(['\'', '"', '`']));
         }
         (!text.is_empty()).then_some(text)
-    }
-
-    /// Reads a column's name, and its type if it has one.
-    fn column(&mut self) -> Parsed<ListedColumn> {
-        let name = self.name()?;
-        let has_type =
-            matches!(self.parser.peek_token().token, Token::Word(_)) && !self.is_at("comment");
-        let ends_type = |word| {
-            matches!(
-                word,
-                Keyword::COMMENT | Keyword::NOT | Keyword::DEFAULT | Keyword::PRIMARY
-            )
-        };
-        let data_type = if has_type {
-            Some(type_text(self.parser, ends_type)?)
-        } else {
-            None
-        };
-        self.skip_comment()?;
-        Ok(ListedColumn { name, data_type })
-    }
-
-    /// Reads `key = value` or `key value`, and gives the key in lower case.
-    fn option(&mut self) -> Parsed<(String, String)> {
-        let key = self.name()?.to_lowercase();
-        let _ = self.parser.consume_token(&Token::Eq);
-        let value = match self.parser.next_token().token {
-            Token::SingleQuotedString(value) => value,
-            Token::Word(word) => word.value,
-            other => other.to_string(),
-        };
-        Ok((key, value))
-    }
-}
-
-/// Replaces the options that only Spark has by what they mean here.
-fn translate_spark_options(table: &mut NewTable) {
-    // Types are always inferred.
-    table.options.remove("inferschema");
-    if let Some(separator) = table.options.remove("sep") {
-        table.options.insert("delimiter".into(), separator);
-    }
-    let path = table.options.remove("path");
-    if table.location.is_none() {
-        table.location = path;
     }
 }

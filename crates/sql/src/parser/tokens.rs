@@ -8,7 +8,10 @@ use sqlparser::{
 
 use super::{
     Spark,
+    grouping_sets::with_sets_as_calls,
+    pipes::with_steps_as_queries,
     query_forms::{with_known_keywords, with_select_lists},
+    values::{enclose_values, with_rows_in_parentheses},
 };
 
 const MAX_TOKENS: usize = 1_000_000;
@@ -56,7 +59,9 @@ pub(super) fn tokenize(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>
     }
     check_nesting(&tokens)?;
     mark_integer_division(&mut tokens);
-    let tokens = with_select_lists(&with_known_keywords(&tokens));
+    let tokens =
+        with_rows_in_parentheses(with_sets_as_calls(with_known_keywords(&tokens)), dialect);
+    let tokens = with_steps_as_queries(with_select_lists(&tokens));
     Ok(mark_materialized(enclose_values(tokens)))
 }
 
@@ -111,42 +116,6 @@ pub(super) fn keyword(token: &TokenWithSpan) -> Keyword {
     } else {
         Keyword::NoKeyword
     }
-}
-
-/// Makes `FROM VALUES (1), (2)` into `FROM (VALUES (1), (2))`, after which the parser takes a
-/// `PIVOT`.
-fn enclose_values(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let mut enclosed = Vec::with_capacity(tokens.len());
-    let mut depth = 0_usize;
-    // The depth of each `VALUES` whose rows have not ended yet.
-    let mut open = Vec::new();
-    let is_at = |position: usize, wanted: Token| {
-        tokens
-            .get(position)
-            .is_some_and(|next| next.token == wanted)
-    };
-    for (position, token) in tokens.iter().enumerate() {
-        let follows_from = enclosed
-            .last()
-            .is_some_and(|last| matches!(keyword(last), Keyword::FROM | Keyword::JOIN));
-        if follows_from && keyword(token) == Keyword::VALUES && is_at(position + 1, Token::LParen) {
-            enclosed.push(TokenWithSpan::new(Token::LParen, token.span));
-            open.push(depth);
-        }
-        enclosed.push(token.clone());
-        if token.token == Token::LParen {
-            depth += 1;
-        } else if token.token == Token::RParen {
-            depth = depth.saturating_sub(1);
-            let has_next_row =
-                is_at(position + 1, Token::Comma) && is_at(position + 2, Token::LParen);
-            if open.last() == Some(&depth) && !has_next_row {
-                open.pop();
-                enclosed.push(token.clone());
-            }
-        }
-    }
-    enclosed
 }
 
 /// Fails if brackets, `CASE`s and `NOT`s nest too deep. This is not left to the parser, which at

@@ -203,6 +203,8 @@ pub(crate) struct TemporaryView {
     pub columns: Vec<String>,
     /// The value that each `:name` had when the view was made.
     pub parameters: BTreeMap<String, Expr>,
+    /// The database that was the current one then.
+    pub database: String,
 }
 
 /// `SELECT items GROUP BY keys`. With no keys and no aggregate among the items, it is a projection.
@@ -228,6 +230,10 @@ pub(crate) struct TableColumns {
     /// The partition columns that have one value for all rows, as a slot among the side table's
     /// partition values.
     pub fixed: Slot,
+    /// The value of each column that has a default, by its name in lower case.
+    pub defaults: BTreeMap<String, Expr>,
+    /// The names of the `NOT NULL` columns, in lower case.
+    pub required: Vec<String>,
 }
 
 /// What serde tells of the Rust type of a Dataset's records.

@@ -54,6 +54,8 @@ pub enum DataType {
     Map(Box<DataType>, Box<DataType>),
     /// Named fields.
     Struct(Schema),
+    /// Values such as JSON has, each with a type of its own.
+    Variant,
 }
 
 /// A name and a type. Any column or field may hold nulls.
@@ -116,6 +118,7 @@ impl DataType {
             Self::Timestamp => types::timestamp(&types::UTC.into()),
             Self::TimestampNtz => types::NTZ,
             Self::Interval(interval) => interval.declared(),
+            Self::Variant => types::variant::data_type(Some(types::UTC)),
             Self::Array(items) => types::array_of(items.declared()),
             Self::Map(keys, values) => map_of(keys.declared(), values.declared()),
             Self::Struct(schema) => {
@@ -148,6 +151,7 @@ impl DataType {
             }
             A::Interval(IntervalUnit::MonthDayNano) => Self::Interval(Interval::Calendar),
             A::List(items) => Self::array(Self::from_arrow(items.data_type())),
+            A::Struct(_) if types::variant::is(data_type) => Self::Variant,
             A::Struct(fields) => Self::Struct(Schema::from_arrow(fields)),
             _ if let Some((keys, values)) = types::map_parts(data_type) => {
                 Self::map(Self::from_arrow(keys), Self::from_arrow(values))

@@ -8,8 +8,8 @@ use std::{
 };
 
 use arrow_array::{
-    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, ListArray, MapArray,
-    NullArray, StringViewArray, StructArray,
+    ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, ListArray,
+    MapArray, NullArray, StringViewArray, StructArray,
 };
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field, FieldRef, Fields};
@@ -19,12 +19,13 @@ use super::{
     infer::{KEY, WRAPPED, unwrapping},
     members::{self, for_each_member},
     records::{Block, Record, Records, is_one_per_line},
+    variants,
 };
 use crate::{
     Batches, Error, ReadRequest, Result,
     cells::{self, Column, Notation, Texts, numbers},
     lines::TextFile,
-    schema::{convert, sql_name},
+    schema::{convert, sql_name, variant},
 };
 
 /// Reads the batches of one byte range of `file`.
@@ -219,6 +220,9 @@ impl Decoder<'_> {
                 Arc::new(StringViewArray::from_iter(self.texts(&slots)?))
             }
             DataType::List(item) => self.lists(field, item, slots)?,
+            DataType::Struct(parts) if variant::is(field.data_type()) => {
+                self.variants(parts, slots)?
+            }
             DataType::Struct(fields) => {
                 let objects = self.starting_with('{', field, slots)?;
                 let children = self.columns(fields, &objects, &HashSet::new())?;
@@ -253,6 +257,27 @@ impl Decoder<'_> {
                 Arc::new(doubles)
             }
         })
+    }
+
+    /// Decodes values of any kind into variants, which have these two `parts`.
+    fn variants(&mut self, parts: &Fields, slots: &[Slot]) -> Result<ArrayRef> {
+        let mut encoded = Vec::with_capacity(slots.len());
+        for slot in slots {
+            encoded.push(match *slot {
+                Some(Value { record, text }) => self.or_reject(record, variants::encode(text))?,
+                None => None,
+            });
+        }
+        let nulls = encoded.iter().map(Option::is_some).collect();
+        let (metadata, values): (Vec<_>, Vec<_>) =
+            encoded.into_iter().map(Option::unwrap_or_default).unzip();
+        let columns = [metadata, values]
+            .map(|part| Arc::new(BinaryArray::from_iter_values(part)) as ArrayRef);
+        Ok(Arc::new(StructArray::new(
+            parts.clone(),
+            columns.into(),
+            Some(nulls),
+        )))
     }
 
     /// Decodes JSON arrays into lists of `item`.

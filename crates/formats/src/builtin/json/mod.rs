@@ -9,6 +9,7 @@ mod members;
 mod records;
 mod relaxed;
 mod typed;
+pub mod variants;
 mod walk;
 mod write;
 

@@ -6,7 +6,8 @@ use std::{
 };
 
 use arrow_array::{
-    Array, ArrayRef, Float64Array, RecordBatch, StringViewArray, cast::AsArray, types::Int64Type,
+    Array, ArrayRef, Float64Array, RecordBatch, StringViewArray, StructArray, cast::AsArray,
+    types::Int64Type,
 };
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::{
@@ -18,13 +19,14 @@ use arrow_json::{
 };
 use arrow_schema::{ArrowError, DataType, FieldRef};
 
-use crate::{BatchWriter, Result, Sink};
+use super::variants::write_variant;
+use crate::{BatchWriter, Result, Sink, schema::variant};
 
 /// A writer of one array of objects, or else of an object on each line.
 pub(super) fn writer<'a>(is_array: bool, sink: Sink<'a>) -> Box<dyn BatchWriter + 'a> {
     let builder = WriterBuilder::new()
         .with_explicit_nulls(true)
-        .with_encoder_factory(Arc::new(NonFinite));
+        .with_encoder_factory(Arc::new(OwnEncoders));
     if is_array {
         Box::new(JsonWriter {
             writer: builder.build::<_, JsonArray>(sink),
@@ -42,7 +44,7 @@ pub(super) fn writer<'a>(is_array: bool, sink: Sink<'a>) -> Box<dyn BatchWriter 
 pub(crate) fn nested_as_text(batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
     let options = EncoderOptions::default()
         .with_explicit_nulls(true)
-        .with_encoder_factory(Arc::new(NonFinite));
+        .with_encoder_factory(Arc::new(OwnEncoders));
     let mut columns = Vec::with_capacity(batch.num_columns());
     for (values, field) in batch.columns().iter().zip(batch.schema_ref().fields()) {
         if values.data_type().is_nested() {
@@ -84,14 +86,14 @@ impl<W: Write + Send, F: JsonFormat + Send> BatchWriter for JsonWriter<W, F> {
     }
 }
 
-/// Makes the encoders of floats, and checks that dates can be written.
+/// Makes the encoders of floats and variants, and checks that dates can be written.
 ///
 /// JSON has no NaN or infinity. Arrow would write them as null; like Spark, we write them as
 /// strings.
 #[derive(Debug)]
-struct NonFinite;
+struct OwnEncoders;
 
-impl EncoderFactory for NonFinite {
+impl EncoderFactory for OwnEncoders {
     fn make_default_encoder<'a>(
         &self,
         field: &'a FieldRef,
@@ -105,6 +107,10 @@ impl EncoderFactory for NonFinite {
             DataType::Date32 | DataType::Date64 | DataType::Timestamp(..)
         ) {
             check_calendar(field, array)?;
+        }
+        if variant::is(array.data_type()) {
+            let encoder = Box::new(Variants(array.as_struct()));
+            return Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())));
         }
         if !array.data_type().is_floating() {
             return Ok(None);
@@ -152,11 +158,28 @@ struct Floats<'a> {
 
 impl Encoder for Floats<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        match self.values.value(row) {
-            f64::INFINITY => out.extend_from_slice(b"\"Infinity\""),
-            f64::NEG_INFINITY => out.extend_from_slice(b"\"-Infinity\""),
-            value if value.is_nan() => out.extend_from_slice(b"\"NaN\""),
-            _ => self.finite.encode(row, out),
+        match non_finite_name(self.values.value(row)) {
+            Some(name) => out.extend(["\"", name, "\""].concat().bytes()),
+            None => self.finite.encode(row, out),
         }
+    }
+}
+
+/// The text that stands for a number which JSON lacks.
+pub(super) fn non_finite_name(value: f64) -> Option<&'static str> {
+    match value {
+        f64::INFINITY => Some("Infinity"),
+        f64::NEG_INFINITY => Some("-Infinity"),
+        _ if value.is_nan() => Some("NaN"),
+        _ => None,
+    }
+}
+
+/// An encoder that writes each variant as the JSON value that it is.
+struct Variants<'a>(&'a StructArray);
+
+impl Encoder for Variants<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        write_variant(self.0, row, out);
     }
 }

@@ -20,10 +20,10 @@ use arrow_schema::{
 };
 use serde_json::{Value, json};
 
-use super::super::leaves::uuids_as_text;
+use super::{super::leaves::uuids_as_text, variants};
 use crate::{
     Error, Result,
-    schema::{declared, parse_declared, sql_name},
+    schema::{declared, parse_declared, sql_name, variant},
 };
 
 /// The key of Spark's schema in a file's metadata.
@@ -66,7 +66,7 @@ fn spark_type(data_type: &DataType) -> Result<Value> {
         }))
     };
     Ok(match data_type {
-        Struct(fields) => {
+        Struct(fields) if !variant::is(data_type) => {
             let fields = fields.iter().map(field).collect::<Result<Value>>()?;
             json!({"type": "struct", "fields": fields})
         }
@@ -161,8 +161,8 @@ fn restored_field(field: &Field, spark: &Value) -> Arc<Field> {
     Arc::new(field.clone().with_data_type(data_type))
 }
 
-/// Turns a batch's intervals into the numbers that are stored, or stored intervals and UUIDs into
-/// those of `schema`.
+/// Turns a batch's intervals into the numbers that are stored, or stored intervals, UUIDs and variants
+/// into those of `schema`.
 pub(super) fn retyped_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch
         .columns()
@@ -185,6 +185,7 @@ fn retyped(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (FixedSizeBinary(_), _) => return from_twelve_bytes(values, to),
         (Interval(IntervalUnit::DayTime), _) => return day_time_to_micros(values),
         (_, Interval(IntervalUnit::DayTime)) => return micros_to_day_time(values),
+        _ if variant::is(to) => return variants::whole(values, to),
         (_, Struct(fields)) => fields.iter().map(|field| field.data_type()).collect(),
         (_, List(inner) | LargeList(inner) | FixedSizeList(inner, _) | Map(inner, _)) => {
             vec![inner.data_type()]

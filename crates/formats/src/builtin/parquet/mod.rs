@@ -20,6 +20,7 @@ mod repair;
 mod splice;
 mod typed;
 mod types;
+mod variants;
 mod write;
 
 use parquet::errors::ParquetError;

@@ -11,7 +11,7 @@ use parquet::{
 
 use super::{
     super::legacy_calendar::{LegacyCalendar, SPARK_KEYS},
-    intervals,
+    intervals, variants,
 };
 use crate::schema::{WRITTEN_TYPES, stored};
 
@@ -42,9 +42,13 @@ pub(super) fn decoded(inferred: &ArrowReaderMetadata) -> Schema {
     Schema::new_with_metadata(fields, metadata)
 }
 
-/// The file's columns with their UUIDs as text, and their intervals. `given` are those that the
-/// user has named.
+/// The file's columns as the table has them. `given` are those that the user has named.
 pub(super) fn in_table(footer: &ArrowReaderMetadata, given: Option<&Schema>) -> SchemaRef {
+    variants::in_table(&with_uuids_and_intervals(footer, given))
+}
+
+/// The file's columns with their UUIDs as text, and their intervals.
+fn with_uuids_and_intervals(footer: &ArrowReaderMetadata, given: Option<&Schema>) -> SchemaRef {
     const CALENDAR: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
     let schema = intervals::restored(footer.schema());
     // Only the row groups still say which columns are intervals.

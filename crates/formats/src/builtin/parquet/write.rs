@@ -24,7 +24,7 @@ use super::{
     Parquet,
     checksums::PageCatcher,
     file_writer::{FileWriter, with_portable_statistics},
-    intervals,
+    intervals, variants,
 };
 use crate::{
     BatchWriter, Error, InputFormat, OutputFormat, Result, Sink,
@@ -100,7 +100,7 @@ impl OutputFormat for ParquetOutput {
         };
         let keeps_nanos = self.timestamps == Unit::Nanos;
         let storable = with_leaves(&schema, &|leaf| storable(leaf, keeps_nanos));
-        let stored = with_leaves(&storable, &intervals::stored_type);
+        let stored = variants::annotated(&with_leaves(&storable, &intervals::stored_type));
 
         let metadata = footer_metadata(&schema, &storable, &stored)?;
         let leaves = ArrowSchemaConverter::new()

@@ -5,6 +5,7 @@ mod parser;
 mod path;
 mod typed;
 mod value;
+mod variant;
 mod write;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use arrow::{array::AsArray, datatypes::DataType::*};
 use parser::Wanted;
 use path::Path;
+pub(super) use variant::parse_variant;
 
 use super::{Entry, Invocation, latest::Latest, options::Options, time_formats::TimeFormats};
 use crate::{
@@ -50,14 +52,10 @@ pub(super) const ALL: &[Entry] = &[
     ("json_object_keys", "string", json_object_keys),
     ("from_json", "string, string, map?", from_json),
     ("to_json", "any, map?", to_json),
-    ("schema_of_json", "string", |f| {
-        let text = f.literal_text(0)?;
-        match parser::parse(&text, &Wanted::All) {
-            Some(value) => Ok(Typed::text(sql_name(&infer::type_of(&value)))),
-            None => f.refuse(&format!("takes JSON, and '{text:.60}' is none")),
-        }
-    }),
+    ("schema_of_json", "string, map?", schema_of_json),
 ];
+
+const LEADING_ZEROS: &str = "allowNumericLeadingZeros";
 
 /// `json_object_keys`: the keys of the outermost object, in order.
 fn json_object_keys(f: Invocation) -> Result<Typed> {
@@ -71,17 +69,63 @@ fn json_object_keys(f: Invocation) -> Result<Typed> {
     })
 }
 
+/// `schema_of_json(text, options)`. The text is a constant.
+fn schema_of_json(f: Invocation) -> Result<Typed> {
+    let options = Options::of(
+        &f,
+        1,
+        &[LEADING_ZEROS, "prefersDecimal", "primitivesAsString"],
+    )?;
+    let inference = infer::Inference {
+        prefers_decimals: options.flag("prefersDecimal")? == Some(true),
+        has_only_text: options.flag("primitivesAsString")? == Some(true),
+    };
+    let text = f.literal_text(0)?;
+    match parser::parse_with(
+        &text,
+        &Wanted::All,
+        options.flag(LEADING_ZEROS)? == Some(true),
+    ) {
+        Some(value) => Ok(Typed::text(sql_name(&inference.type_of(&value)))),
+        None => f.refuse(&format!("takes JSON, and '{text:.60}' is none")),
+    }
+}
+
 /// `from_json(text, schema, options)`. The schema is a constant.
 fn from_json(f: Invocation) -> Result<Typed> {
-    let options = Options::of(&f, 2, &[&TimeFormats::OPTIONS[..], &["mode"]].concat())?;
-    options.require("mode", "PERMISSIVE")?;
+    let options = Options::of(
+        &f,
+        2,
+        &[&TimeFormats::OPTIONS[..], &["mode", LEADING_ZEROS]].concat(),
+    )?;
+    let fails_fast = match options.get("mode").map(str::to_uppercase).as_deref() {
+        None | Some("PERMISSIVE") => false,
+        Some("FAILFAST") => true,
+        Some(_) => return f.refuse("has the modes PERMISSIVE and FAILFAST"),
+    };
+    let allows_zeros = options.flag(LEADING_ZEROS)? == Some(true);
     let result = f.literal_type(1)?;
-    let state = (result.clone(), TimeFormats::of(&options)?);
-    let kernel = Kernel::with(&f.name, result, state, |(declared, formats), call| {
-        let texts = call.array(0)?;
-        let values = typed::from_json(texts.as_string_view(), &formats.with_text(declared))?;
-        formats.read(&values, declared)
-    });
+    let state = (
+        result.clone(),
+        TimeFormats::of(&options)?,
+        allows_zeros,
+        fails_fast,
+    );
+    let kernel = Kernel::with(
+        &f.name,
+        result,
+        state,
+        |(declared, formats, allows_zeros, fails_fast), call| {
+            let texts = call.array(0)?;
+            let texts = texts.as_string_view();
+            let values = typed::from_json(texts, &formats.with_text(declared), *allows_zeros)?;
+            let values = formats.read(&values, declared)?;
+            if *fails_fast {
+                typed::check_nothing_is_lost(texts, &values, *allows_zeros)?;
+            }
+            Ok(values)
+        },
+    );
     Ok(kernel.call([f.arg(0), options.as_argument()]))
 }
 
@@ -90,17 +134,20 @@ fn to_json(f: Invocation) -> Result<Typed> {
     if !f.type_of(0).is_nested() {
         return f.refuse("takes a struct, an array or a map");
     }
-    let known = [&TimeFormats::OPTIONS[..], &["ignoreNullFields"]].concat();
+    let known = [&TimeFormats::OPTIONS[..], &["ignoreNullFields", "sortKeys"]].concat();
     let options = Options::of(&f, 1, &known)?;
-    let keeps_nulls = options.flag("ignoreNullFields")? == Some(false);
-    let state = (f.type_of(0), TimeFormats::of(&options)?, keeps_nulls);
+    let style = write::Style {
+        keeps_nulls: options.flag("ignoreNullFields")? == Some(false),
+        sorts_keys: options.flag("sortKeys")? == Some(true),
+    };
+    let state = (f.type_of(0), TimeFormats::of(&options)?, style);
     let kernel = Kernel::with(
         &f.name,
         STRING,
         state,
-        |(declared, formats, keeps_nulls), call| {
+        |(declared, formats, style), call| {
             let values = formats.write(&call.array(0)?, declared)?;
-            let texts = write::write(&values, &formats.with_text(declared), *keeps_nulls)?;
+            let texts = write::write(&values, &formats.with_text(declared), *style)?;
             Ok(Arc::new(texts))
         },
     );

@@ -27,17 +27,42 @@ pub(super) enum Wanted {
 
 /// The `wanted` parts of the value at the start of `text`, if there is one.
 pub(super) fn parse<'a>(text: &'a str, wanted: &Wanted) -> Option<Json<'a>> {
-    Parser { text, position: 0 }.value(wanted, 0)
+    parse_with(text, wanted, false)
+}
+
+/// Does what [`parse`] does, and takes numbers such as `007` too if it `allows_leading_zeros`.
+pub(super) fn parse_with<'a>(
+    text: &'a str,
+    wanted: &Wanted,
+    allows_leading_zeros: bool,
+) -> Option<Json<'a>> {
+    Parser::<false> {
+        text,
+        position: 0,
+        allows_leading_zeros,
+    }
+    .value(wanted, 0)
+}
+
+/// The value at the start of `text`, if it is JSON by the standard.
+pub(super) fn parse_strictly(text: &str) -> Option<Json<'_>> {
+    Parser::<true> {
+        text,
+        position: 0,
+        allows_leading_zeros: false,
+    }
+    .value(&Wanted::All, 0)
 }
 
 /// A recursive-descent parser. Its methods give `None` where the text is not JSON.
-struct Parser<'a> {
+struct Parser<'a, const IS_STRICT: bool> {
     text: &'a str,
     /// The next byte to read.
     position: usize,
+    allows_leading_zeros: bool,
 }
 
-impl<'a> Parser<'a> {
+impl<'a, const IS_STRICT: bool> Parser<'a, IS_STRICT> {
     fn value(&mut self, wanted: &Wanted, depth: usize) -> Option<Json<'a>> {
         if depth > MAX_NESTING {
             return None;
@@ -120,7 +145,8 @@ impl<'a> Parser<'a> {
             _ if is_number(word.as_bytes()) => Json::Number(word),
             "null" => Json::Null,
             "true" | "false" => Json::Boolean(word == "true"),
-            _ if SPECIAL_NUMBERS.contains(&word) => Json::Number(word),
+            _ if !IS_STRICT && SPECIAL_NUMBERS.contains(&word) => Json::Number(word),
+            _ if self.allows_leading_zeros && is_padded_number(word) => Json::Number(word),
             _ => return None,
         })
     }
@@ -128,7 +154,8 @@ impl<'a> Parser<'a> {
     /// Reads a string in double or single quotes.
     #[inline(always)]
     fn string(&mut self) -> Option<Cow<'a, str>> {
-        let quote = self.peek().filter(|byte| matches!(byte, b'"' | b'\''))?;
+        let is_quote = |byte: &u8| *byte == b'"' || (!IS_STRICT && *byte == b'\'');
+        let quote = self.peek().filter(is_quote)?;
         self.position += 1;
         let start = self.plain_characters(quote)?;
         if self.rest()[0] != quote {
@@ -154,7 +181,9 @@ impl<'a> Parser<'a> {
     /// Reads up to the next `quote` or backslash, of which there must be one.
     #[inline(always)]
     fn plain_characters(&mut self, quote: u8) -> Option<&'a str> {
-        self.take_bytes(find_quote_or_backslash(self.rest(), quote)?)
+        let characters = self.take_bytes(find_quote_or_backslash(self.rest(), quote)?)?;
+        let is_refused = IS_STRICT && characters.bytes().any(|byte| byte < b' ');
+        (!is_refused).then_some(characters)
     }
 
     /// Reads what follows a backslash.
@@ -167,6 +196,7 @@ impl<'a> Parser<'a> {
             "n" => '\n',
             "r" => '\r',
             "t" => '\t',
+            "'" if IS_STRICT => return None,
             "\"" | "'" | "\\" | "/" => letter.chars().next()?,
             "u" => {
                 let mut units = vec![self.code_unit()?];
@@ -266,6 +296,15 @@ fn is_number(word: &[u8]) -> bool {
         }
     }
     rest.is_empty()
+}
+
+/// Whether `word` is a number once the zeros at its start are dropped.
+fn is_padded_number(word: &str) -> bool {
+    let mut digits = word.strip_prefix('-').unwrap_or(word).as_bytes();
+    while let [b'0', b'0'..=b'9', ..] = digits {
+        digits = &digits[1..];
+    }
+    !digits.starts_with(b"-") && is_number(digits)
 }
 
 /// Removes the digits from the start of `bytes`, and tells whether there were any.

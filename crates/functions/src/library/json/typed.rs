@@ -4,7 +4,10 @@
 use std::{collections::HashSet, sync::Arc};
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, MapArray, StringViewArray},
+    array::{
+        Array, ArrayRef, AsArray, BinaryArray, BooleanArray, MapArray, StringViewArray,
+        new_null_array,
+    },
     buffer::NullBuffer,
     compute::{is_not_null, kernels::zip::zip, nullif},
     datatypes::{
@@ -13,31 +16,89 @@ use arrow::{
     },
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
-use datafusion_common::Result as Computed;
+use datafusion_common::{Result as Computed, exec_err};
 
 use super::{
-    parser::{SPECIAL_NUMBERS, Wanted, parse},
+    parser::{SPECIAL_NUMBERS, Wanted, parse_with},
     value::{Json, is_integer},
+    variant::to_variant,
 };
 use crate::{
-    semantics::{Texts, convert, list, structs},
-    types::{STRING, array_of, map_parts, stored},
+    semantics::{Call, Texts, convert, list, structs},
+    types::{STRING, array_of, map_parts, sql_name, stored, variant},
 };
 
 /// The kernel of `from_json`: a column of the `declared` type, with a value for each text.
-pub(super) fn from_json(texts: &StringViewArray, declared: &DataType) -> Computed<ArrayRef> {
+pub(super) fn from_json(
+    texts: &StringViewArray,
+    declared: &DataType,
+    allows_leading_zeros: bool,
+) -> Computed<ArrayRef> {
     let wanted = wanted_for(declared);
     let documents: Vec<Option<Json>> = texts
         .iter()
-        .map(|text| parse_document(text?, declared, &wanted))
+        .map(|text| parse_document(text?, declared, &wanted, allows_leading_zeros))
         .collect();
     let values: Vec<Option<&Json>> = documents.iter().map(Option::as_ref).collect();
     column(&values, declared)
 }
 
+/// Fails if one of `texts` is no JSON, or has a part that has become a null in `values`.
+pub(super) fn check_nothing_is_lost(
+    texts: &StringViewArray,
+    values: &ArrayRef,
+    allows_leading_zeros: bool,
+) -> Computed<()> {
+    for (row, text) in texts.iter().enumerate() {
+        if let Some(text) = text
+            && !text.trim().is_empty()
+            && !parse_with(text, &Wanted::All, allows_leading_zeros)
+                .is_some_and(|value| is_kept(&value, values, row))
+        {
+            let wanted = sql_name(values.data_type());
+            return exec_err!("'{text:.60}' is no JSON of a {wanted}, and the mode is FAILFAST");
+        }
+    }
+    Ok(())
+}
+
+/// Whether all that is wanted of `value` has reached a row of `values`.
+fn is_kept(value: &Json, values: &ArrayRef, row: usize) -> bool {
+    let are_kept = |parts: &mut dyn Iterator<Item = &Json>, column: &ArrayRef| {
+        parts
+            .enumerate()
+            .all(|(position, part)| is_kept(part, column, position))
+    };
+    match (value, values.data_type()) {
+        (Json::Null, _) => true,
+        _ if values.is_null(row) => false,
+        _ if variant::is(values.data_type()) => true,
+        (Json::Object(_), Struct(fields)) => {
+            fields
+                .iter()
+                .zip(values.as_struct().columns())
+                .all(|(field, column)| {
+                    value
+                        .field(field.name())
+                        .is_none_or(|part| is_kept(part, column, row))
+                })
+        }
+        (Json::Object(fields), Map(..)) => are_kept(
+            &mut fields.iter().map(|(_, part)| part),
+            values.as_map().value(row).column(1),
+        ),
+        (Json::Array(items), List(_)) => {
+            are_kept(&mut items.iter(), &values.as_list::<i32>().value(row))
+        }
+        (Json::Object(_), List(_)) => is_kept(value, &values.as_list::<i32>().value(row), 0),
+        (_, other) => !other.is_nested(),
+    }
+}
+
 /// The parts of a value that go into one of the `declared` type.
 fn wanted_for(declared: &DataType) -> Wanted {
     match declared {
+        _ if variant::is(declared) => Wanted::All,
         Struct(fields)
             if fields
                 .iter()
@@ -55,17 +116,22 @@ fn wanted_for(declared: &DataType) -> Wanted {
 }
 
 /// Parses a text that is to become a value of the `declared` type. A blank text is a null.
-fn parse_document<'a>(text: &'a str, declared: &DataType, wanted: &Wanted) -> Option<Json<'a>> {
+fn parse_document<'a>(
+    text: &'a str,
+    declared: &DataType,
+    wanted: &Wanted,
+    allows_leading_zeros: bool,
+) -> Option<Json<'a>> {
     if text.trim().is_empty() {
         return None;
     }
-    match (parse(text, wanted), declared) {
+    match (parse_with(text, wanted, allows_leading_zeros), declared) {
         (Some(object @ Json::Object(_)), List(item)) if matches!(item.data_type(), Struct(_)) => {
             Some(Json::Array(vec![object]))
         }
         (Some(object @ Json::Object(_)), _) => Some(object),
         // Anything else is a struct of nulls.
-        (_, Struct(_)) => Some(Json::Object(Vec::new())),
+        (_, Struct(_)) if !variant::is(declared) => Some(Json::Object(Vec::new())),
         (other, _) => other,
     }
 }
@@ -77,6 +143,10 @@ fn column(values: &[Option<&Json>], declared: &DataType) -> Computed<ArrayRef> {
         return map_column(values, entries, key_type, value_type);
     }
     match declared {
+        _ if variant::is(declared) => {
+            let call = Call::unary(new_null_array(&Null, values.len()), stored_type);
+            call.rows(|row| to_variant(values[row]?).ok())
+        }
         Struct(fields) => struct_column(values, fields, &stored_type),
         List(item) => list_column(values, item.data_type(), &stored_type),
         Binary => Ok(binary_column(values)),

@@ -14,21 +14,29 @@ use datafusion_common::Result;
 use super::value::{push_quoted, quoted};
 use crate::{
     semantics::{Texts, clock, compacted, render_all, render_as},
-    types::map_parts,
+    types::{map_parts, variant},
 };
 
-/// Each of `values` as JSON text. A null stays a null, and a struct leaves out its nulls unless it
-/// `keeps_nulls`.
+/// How objects are written.
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub(super) struct Style {
+    /// Whether a struct's null fields are written.
+    pub keeps_nulls: bool,
+    pub sorts_keys: bool,
+}
+
+/// Each of `values` as JSON text. A null stays a null.
 pub(super) fn write(
     values: &ArrayRef,
     declared: &DataType,
-    keeps_nulls: bool,
+    style: Style,
 ) -> Result<StringViewArray> {
     Ok(match declared {
-        List(item) => arrays(values, item.data_type(), keeps_nulls)?,
-        Struct(fields) => structs(values, fields, keeps_nulls)?,
+        List(item) => arrays(values, item.data_type(), style)?,
+        Struct(_) if variant::is(declared) => render_all(values, declared)?,
+        Struct(fields) => structs(values, fields, style)?,
         _ if let Some((key_type, value_type)) = map_parts(declared) => {
-            maps(values, key_type, value_type, keeps_nulls)?
+            maps(values, key_type, value_type, style)?
         }
         Timestamp(_, zone) => {
             let data = values.to_data();
@@ -82,10 +90,10 @@ fn each_text(values: &ArrayRef, mut write: impl FnMut(usize, &mut String)) -> St
     texts.finish(nulls)
 }
 
-fn arrays(values: &ArrayRef, item_type: &DataType, keeps_nulls: bool) -> Result<StringViewArray> {
+fn arrays(values: &ArrayRef, item_type: &DataType, style: Style) -> Result<StringViewArray> {
     let lists = compacted(values)?;
     let offsets = lists.value_offsets();
-    let items = write(lists.values(), item_type, keeps_nulls)?;
+    let items = write(lists.values(), item_type, style)?;
     Ok(each_text(values, |row, text| {
         text.push('[');
         for item in offsets[row]..offsets[row + 1] {
@@ -98,19 +106,23 @@ fn arrays(values: &ArrayRef, item_type: &DataType, keeps_nulls: bool) -> Result<
     }))
 }
 
-fn structs(values: &ArrayRef, fields: &Fields, keeps_nulls: bool) -> Result<StringViewArray> {
+fn structs(values: &ArrayRef, fields: &Fields, style: Style) -> Result<StringViewArray> {
     let mut members = Vec::new();
-    for (field, child) in fields.iter().zip(values.as_struct().columns()) {
+    let mut children = Vec::from_iter(fields.iter().zip(values.as_struct().columns()));
+    if style.sorts_keys {
+        children.sort_by_key(|(field, _)| field.name());
+    }
+    for (field, child) in children {
         members.push((
             quoted(field.name()) + ":",
-            write(child, field.data_type(), keeps_nulls)?,
+            write(child, field.data_type(), style)?,
         ));
     }
     Ok(each_text(values, |row, text| {
         text.push('{');
         let mut separator = "";
         for (label, texts) in &members {
-            if keeps_nulls || texts.is_valid(row) {
+            if style.keeps_nulls || texts.is_valid(row) {
                 text.extend([separator, label, or_null(texts, row)]);
                 separator = ",";
             }
@@ -123,7 +135,7 @@ fn maps(
     values: &ArrayRef,
     key_type: &DataType,
     value_type: &DataType,
-    keeps_nulls: bool,
+    style: Style,
 ) -> Result<StringViewArray> {
     let maps = values.as_map();
     let offsets = maps.value_offsets();
@@ -131,16 +143,22 @@ fn maps(
     let used = maps
         .values()
         .slice(first, offsets[maps.len()] as usize - first);
-    let texts = write(&used, value_type, keeps_nulls)?;
+    let texts = write(&used, value_type, style)?;
     Ok(each_text(values, |row, text| {
         text.push('{');
-        for entry in offsets[row]..offsets[row + 1] {
-            if entry > offsets[row] {
+        let entries = offsets[row] as usize..offsets[row + 1] as usize;
+        let mut keys =
+            Vec::from_iter(entries.map(|entry| (key(maps.keys(), key_type, entry), entry)));
+        if style.sorts_keys {
+            keys.sort();
+        }
+        for (position, (key, entry)) in keys.iter().enumerate() {
+            if position > 0 {
                 text.push(',');
             }
-            push_quoted(text, &key(maps.keys(), key_type, entry as usize));
+            push_quoted(text, key);
             text.push(':');
-            text.push_str(or_null(&texts, entry as usize - first));
+            text.push_str(or_null(&texts, entry - first));
         }
         text.push('}');
     }))

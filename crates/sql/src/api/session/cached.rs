@@ -22,7 +22,11 @@ impl Run<'_> {
             let view = rows.unresolved()?.clone();
             self.session
                 .change(|environment| environment.set_view(name, view));
-        } else if self.environment.cached.contains_key(&name.to_lowercase()) {
+        } else if self
+            .environment
+            .cached
+            .contains_key(&self.environment.full_name(name))
+        {
             return Ok(());
         }
 
@@ -33,7 +37,7 @@ impl Run<'_> {
         }
         let view = cached.unresolved()?.clone();
         self.session
-            .change(|environment| environment.cached.insert(name.to_lowercase(), view));
+            .change(|environment| environment.cached.insert(environment.full_name(name), view));
         Ok(())
     }
 }

@@ -1,18 +1,15 @@
-//! Running a statement. The commands that only list or describe are here too.
+//! Running a statement.
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
-use fatwood_functions::{
-    stack::with_deep_stack,
-    types::{declared, sql_name},
-};
+use fatwood_functions::stack::with_deep_stack;
 
 use super::NO_PARAMETERS;
 use crate::{
-    Column, DataFrame, Error, Result, Session,
-    catalog::{Definition, Table},
+    Column, DataFrame, Result, Session,
+    catalog::Definition,
     environment::{Environment, Settings, Unresolved},
-    parser::{self, Command, Quotes, Shown, Source, Variable, ast, identifiers, variables},
+    parser::{self, Command, Quotes, Source, Variable, ast, identifiers, variables},
     plan::Operation,
 };
 
@@ -66,6 +63,7 @@ impl Statement {
                 | Show(_)
                 | Describe { .. }
                 | DescribeQuery(_)
+                | DescribeDatabase(_)
                 | DescribeFunction(_)
                 | Summarize(_)
                 | Set(_, None)
@@ -94,7 +92,7 @@ impl Statement {
             Command::CreateView(view) => view.is_temporary,
             Command::CreateTable(table) => table.is_temporary,
             Command::CreateFunction(function) => function.is_temporary,
-            Command::Declare(_) | Command::UseDefault => true,
+            Command::Declare(_) | Command::Use(_) => true,
             Command::ExplainAnalyze(_) | Command::Execute(_) => false,
             other => self.has_rows() || matches!(other, Command::Set(..) | Command::Define { .. }),
         }
@@ -166,14 +164,10 @@ impl<'a> Run<'a> {
             }
             Command::Show(shown) => return self.show(shown),
             Command::Describe { name, is_extended } => {
-                let definition = if *is_extended {
-                    self.stored(name)
-                } else {
-                    None
-                };
-                return self.describe(&self.table(name)?, definition);
+                return self.describe_table(name, *is_extended);
             }
-            Command::DescribeQuery(query) => return self.describe(&self.query(query)?, None),
+            Command::DescribeQuery(query) => return self.describe(&self.query(query)?, Vec::new()),
+            Command::DescribeDatabase(name) => return self.describe_database(name),
             Command::Set(key, None) => return self.show_settings(key.as_deref()),
             Command::DescribeFunction(name) => return self.describe_function(name),
             Command::Summarize(query) => return super::summary::summarize(&self.query(query)?),
@@ -181,7 +175,19 @@ impl<'a> Run<'a> {
 
             // Commands that change something, and give no rows.
             Command::Copy(copy) => self.copy(copy)?,
-            Command::UseDefault => {}
+            Command::Use(name) => self.use_database(name)?,
+            Command::CreateDatabase {
+                name,
+                if_not_exists,
+                notes,
+            } => self.create_database(name, *if_not_exists, notes)?,
+            Command::DropDatabase {
+                name,
+                if_exists,
+                cascades,
+            } => self.drop_database(name, *if_exists, *cascades)?,
+            Command::AlterDatabase(name, change) => self.alter_database(name, change)?,
+            Command::Alter(name, alteration) => self.alter(name, alteration)?,
             Command::CreateFunction(function) => self.create_function(function)?,
             Command::DropFunction {
                 name,
@@ -210,7 +216,7 @@ impl<'a> Run<'a> {
                 self.create_table(table, rows)?;
             }
             Command::CreateView(view) => self.create_view(view)?,
-            Command::Insert(target, query) => self.insert(target, None, self.query(query)?)?,
+            Command::Insert(target, query) => self.insert_query(target, query)?,
             Command::Drop {
                 name,
                 is_view,
@@ -235,7 +241,7 @@ impl<'a> Run<'a> {
                     self.check_exists(name)?;
                 }
                 self.session
-                    .change(|environment| environment.cached.remove(&name.to_lowercase()));
+                    .change(|environment| environment.cached.remove(&environment.full_name(name)));
             }
             Command::Refresh(name) => {
                 self.check_exists(name)?;
@@ -273,7 +279,7 @@ impl<'a> Run<'a> {
         if self.has_temporary_view(name) {
             return None;
         }
-        self.environment.catalog.get(&name.to_lowercase())
+        self.environment.definition(name)
     }
 
     /// A DataFrame of text, with the columns `names`.
@@ -307,90 +313,5 @@ impl<'a> Run<'a> {
             .filter(|(name, _)| wanted.is_none_or(|wanted| wanted == **name))
             .map(|(name, value)| [name.to_string(), value.clone()]);
         self.listing(["key", "value"], rows)
-    }
-
-    /// Runs `SHOW`.
-    fn show(&self, shown: &Shown) -> Result<DataFrame> {
-        match shown {
-            Shown::Tables | Shown::Views => {
-                let Environment { views, catalog, .. } = &*self.environment;
-                let stored = catalog
-                    .iter()
-                    .filter_map(|(name, definition)| Some((name, kind_of(definition)?)));
-                let temporary = views.keys().map(|name| (name, "temporary view"));
-                let rows = stored
-                    .chain(temporary)
-                    .filter(|(_, kind)| matches!(shown, Shown::Tables) || kind.ends_with("view"))
-                    .map(|(name, kind)| [name.clone(), kind.into()]);
-                self.listing(["name", "kind"], rows)
-            }
-            Shown::Functions => {
-                let names = BTreeSet::from_iter(self.environment.function_names());
-                self.listing(["function"], names.into_iter().map(|name| [name.into()]))
-            }
-            Shown::Columns(table) => {
-                let names = self.table(table)?.columns()?;
-                self.listing(["col_name"], names.into_iter().map(|name| [name]))
-            }
-            Shown::Partitions(table) => self.show_partitions(table),
-        }
-    }
-
-    /// The distinct values of a table's partition columns, in order.
-    fn show_partitions(&self, name: &str) -> Result<DataFrame> {
-        let rows = self.table(name)?;
-        let table = self
-            .stored(name)
-            .and_then(|definition| definition.as_table(name).ok());
-        let keys = match table {
-            Some(table) if !table.partition_by.is_empty() => &table.partition_by,
-            _ => return Err(Error::Plan(format!("{name} is not partitioned"))),
-        };
-        let keys: Vec<Column> = keys.iter().map(|key| Column::named(key)).collect();
-        rows.select(keys.clone())?.distinct()?.sort(keys)
-    }
-
-    /// Lists the columns of `rows` with their types, and then the details of `definition`.
-    fn describe(&self, rows: &DataFrame, definition: Option<&Definition>) -> Result<DataFrame> {
-        let schema = rows.arrow_schema()?;
-        let details = match definition {
-            None | Some(Definition::Function(_)) => Vec::new(),
-            Some(Definition::View(view)) => vec![("query", view.sql.clone())],
-            Some(Definition::Table(table)) => self.table_details(table)?,
-        };
-        let columns = schema
-            .fields()
-            .iter()
-            .map(|field| [field.name().clone(), sql_name(&declared::type_of(field))]);
-        let details = details
-            .into_iter()
-            .map(|(name, value)| [format!("# {name}"), value]);
-        self.listing(["col_name", "data_type"], columns.chain(details))
-    }
-
-    /// The labels and values that `DESCRIBE EXTENDED` adds for a table.
-    fn table_details(&self, table: &Table) -> Result<Vec<(&'static str, String)>> {
-        let mut details = vec![
-            ("format", table.format.clone()),
-            ("location", self.environment.path_of(table)?),
-        ];
-        if !table.partition_by.is_empty() {
-            details.push(("partitioned by", table.partition_by.join(", ")));
-        }
-        if let Some(statistics) = table.statistics {
-            let size = format!("{} rows, {} bytes", statistics.rows, statistics.bytes);
-            details.push(("statistics", size));
-        }
-        Ok(details)
-    }
-}
-
-/// What `SHOW TABLES` calls an entry of the catalog, unless that is a function.
-fn kind_of(definition: &Definition) -> Option<&'static str> {
-    match definition {
-        Definition::Table(table) if table.is_managed => Some("managed table"),
-        Definition::Table(_) => Some("external table"),
-        Definition::View(_) => Some("view"),
-        Definition::Function(_) => None,
     }
 }

@@ -29,6 +29,7 @@ impl Run<'_> {
             sql: new.body.clone(),
             double_quotes: self.environment.settings.quotes,
             folder: Folder::absolute(".")?,
+            database: self.environment.database.clone(),
         };
         let may_replace = || match (new.if_not_exists, new.or_replace) {
             (false, false) => Err(Error::Plan(format!(
@@ -53,13 +54,13 @@ impl Run<'_> {
         }
 
         self.environment.warehouse()?;
+        let key = function_key(&self.environment.key_of(&name));
         let stored = Definition::Function(function);
         trial = trial.only_stored();
-        Arc::make_mut(&mut Arc::make_mut(&mut trial).catalog)
-            .insert(function_key(&name), stored.clone());
+        Arc::make_mut(&mut Arc::make_mut(&mut trial).catalog).insert(key.clone(), stored.clone());
         Analyzer::new(&trial, Default::default()).check_function(&name)?;
         self.transact(|transaction| {
-            transaction.change(&function_key(&name), |old| match old {
+            transaction.change(&key, |old| match old {
                 Some(old) if !may_replace()? => Ok(Some(old.clone())),
                 _ => Ok(Some(stored.clone())),
             })
@@ -74,7 +75,7 @@ impl Run<'_> {
         if_exists: bool,
     ) -> Result<()> {
         let name = name.to_lowercase();
-        let key = function_key(&name);
+        let key = function_key(&self.environment.key_of(&name));
         if is_temporary && self.environment.temporary_functions.contains_key(&name) {
             self.session
                 .change(|environment| environment.temporary_functions.remove(&name));

@@ -1,9 +1,12 @@
 //! `INSERT` and `TRUNCATE`: adding rows to a table, or replacing the rows that it has.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
-use arrow::datatypes::Fields;
-use fatwood_formats::{internal::folder_name, schema::parse};
+use arrow::datatypes::{Field, Fields};
+use fatwood_formats::{
+    internal::folder_name,
+    schema::{is_named, parse},
+};
 use fatwood_functions::{error::Translate, expr::fold_constant, semantics::Typed, types};
 
 use super::Run;
@@ -11,7 +14,7 @@ use crate::{
     DataFrame, Error, Result, SaveMode,
     analyzer::{Analyzer, cast_to_column},
     catalog::Table,
-    parser::Target,
+    parser::{self, Target, ast},
     plan::{Operation, TableColumns},
     write::{PARTITION_OVERWRITE_MODE, PartitionOverwriteMode},
 };
@@ -26,6 +29,38 @@ struct FixedPartitions {
 }
 
 impl Run<'_> {
+    /// Runs `INSERT`. In its `VALUES`, the word `DEFAULT` stands for the column's default, or for a null.
+    pub(super) fn insert_query(&self, target: &Target, query: &ast::Query) -> Result<()> {
+        let table = self.stored_table(&target.name)?;
+        let mut query = query.clone();
+        if let ast::SetExpr::Values(values) = &mut *query.body {
+            let defaults = defaults(table)?;
+            let mut columns = target.columns.clone();
+            if columns.is_empty() {
+                let is_fixed =
+                    |field: &Field| target.fixed.iter().any(|(name, _)| is_named(field, name));
+                let free = parse(&table.schema)?
+                    .into_iter()
+                    .filter(|field| !is_fixed(field));
+                columns.extend(free.map(|field| field.name().clone()));
+            }
+            for (value, column) in values
+                .rows
+                .iter_mut()
+                .flat_map(|row| row.iter_mut().zip(&columns))
+            {
+                if let ast::Expr::Identifier(word) = value
+                    && word.quote_style.is_none()
+                    && word.value.eq_ignore_ascii_case("default")
+                {
+                    let default = defaults.get(&column.to_lowercase()).cloned();
+                    *value = default.unwrap_or(ast::Expr::value(ast::Value::Null));
+                }
+            }
+        }
+        self.insert(target, None, self.query(&query)?)
+    }
+
     /// Appends `rows` to a table, or overwrites it with them. `overwrite_mode` says which
     /// partitions an overwrite replaces. With `None`, the table's option or the session's setting
     /// decides.
@@ -51,12 +86,18 @@ impl Run<'_> {
             &self.environment.settings.zone,
         );
         let FixedPartitions { values, folders } = self.fixed_partitions(target, table, &schema)?;
+        let required = table
+            .column_notes
+            .iter()
+            .filter(|(_, notes)| notes.is_required);
         let rows = rows.then_unnamed(|_, side_table| {
             Ok(Operation::FitToTable(TableColumns {
                 schema,
                 listed: target.columns.clone(),
                 by_name: target.by_name,
                 fixed: side_table.partition_values.push(values),
+                defaults: defaults(table)?,
+                required: required.map(|(name, _)| name.clone()).collect(),
             }))
         })?;
 
@@ -72,10 +113,11 @@ impl Run<'_> {
 
         self.sweep_warehouse();
         let warehouse = self.environment.warehouse()?;
+        let key = self.environment.key_of(&target.name);
         // A drop changes the catalog first and commits to the folder second, so it removes whatever
         // passes this check.
         let check_still_there = || {
-            if warehouse.holds(&target.name, table)? {
+            if warehouse.holds(&key, table)? {
                 return Ok(());
             }
             Err(Error::Plan(format!(
@@ -84,10 +126,7 @@ impl Run<'_> {
             )))
         };
         let outcome = writer.save_if(&self.environment.folder_of(table)?, &check_still_there);
-        if outcome.is_err()
-            && table.is_managed
-            && !warehouse.holds(&target.name, table).unwrap_or(true)
-        {
+        if outcome.is_err() && table.is_managed && !warehouse.holds(&key, table).unwrap_or(true) {
             // This job may have made the folder again, after the drop had removed it.
             let _ = std::fs::remove_dir(path);
         }
@@ -151,4 +190,15 @@ impl Run<'_> {
         let no_rows = self.table(name)?.limit(0)?;
         self.insert(&target, Some(PartitionOverwriteMode::Static), no_rows)
     }
+}
+
+/// The value of each column that has a default, by its name in lower case.
+fn defaults(table: &Table) -> Result<BTreeMap<String, ast::Expr>> {
+    let mut defaults = BTreeMap::new();
+    for (name, notes) in &table.column_notes {
+        if let Some((text, quotes)) = &notes.default {
+            defaults.insert(name.clone(), parser::expression(text, *quotes)?);
+        }
+    }
+    Ok(defaults)
 }

@@ -1,12 +1,15 @@
 //! Where queries start: settings, tables, views and functions.
 
+mod alter;
 mod cached;
 mod commands;
 mod copy;
+mod databases;
 mod declared;
 mod functions;
 mod insert;
 mod reader;
+mod show;
 mod summary;
 mod tables;
 mod views;
@@ -176,7 +179,7 @@ impl Session {
         Reader::new(self.clone())
     }
 
-    /// The rows of the table or view called `name`.
+    /// The rows of the table or view called `name`, which may be `database.name`.
     #[track_caller]
     pub fn table(&self, name: &str) -> Result<DataFrame> {
         let environment = self.environment().refreshed()?;

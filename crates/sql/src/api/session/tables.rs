@@ -32,10 +32,13 @@ impl Run<'_> {
         self.environment.warehouse()?;
 
         let name = &new.name;
-        let existing = self.environment.catalog.get(&name.to_lowercase());
-        if definition_to_keep(new, existing)?.is_some() {
+        if definition_to_keep(new, self.environment.definition(name))?.is_some() {
             return Ok(());
         }
+        let (database, _) = name
+            .split_once('.')
+            .unwrap_or((&self.environment.database, name));
+        self.environment.check_database(database)?;
 
         let old_folder = self.managed_folder(name)?;
         if new.location.is_none()
@@ -56,10 +59,13 @@ impl Run<'_> {
             let table = self.make_table(new, rows, transaction)?;
             // Another writer may have taken the name since the check above.
             let commit = || {
-                transaction.change(name, |old| match definition_to_keep(new, old)? {
-                    Some(old) => Ok(Some(old.clone())),
-                    None => Ok(Some(Definition::Table(table.clone()))),
-                })
+                transaction.change(
+                    &self.environment.key_of(name),
+                    |old| match definition_to_keep(new, old)? {
+                        Some(old) => Ok(Some(old.clone())),
+                        None => Ok(Some(Definition::Table(table.clone()))),
+                    },
+                )
             };
             match baseline {
                 Some(baseline) => {
@@ -73,7 +79,7 @@ impl Run<'_> {
 
     /// The folder of the table `name`, if that is a managed one.
     fn managed_folder(&self, name: &str) -> Result<Option<String>> {
-        match self.environment.catalog.get(&name.to_lowercase()) {
+        match self.environment.definition(name) {
             Some(Definition::Table(table)) if table.is_managed => {
                 self.environment.path_of(table).map(Some)
             }
@@ -109,9 +115,12 @@ impl Run<'_> {
         transaction: &Transaction,
     ) -> Result<Table> {
         let mut table = table_without_schema(new)?;
+        let column_list = match &new.like {
+            Some(model) => self.take_after(model, new, &mut table)?,
+            None => new.schema(),
+        };
         self.check_options(&table)?;
 
-        let column_list = new.schema();
         let has_column_list = !column_list.is_empty();
         let listed_columns = if has_column_list {
             parse(&column_list).map_err(|cause| Error::Plan(cause.to_string()))?
@@ -119,12 +128,16 @@ impl Run<'_> {
             Vec::new()
         };
 
+        for (column, field) in new.columns.iter().zip(&listed_columns) {
+            table.column_notes.extend(self.column_notes(column, field)?);
+        }
+
         let is_over_existing_files = !table.is_managed
             && rows.is_none()
             && (!has_column_list || Folder::has_data(&table.location)?);
         if is_over_existing_files {
             table.schema = column_list;
-            return self.describe_files(table, new.format.is_some());
+            return self.describe_files(table, new.format.is_some() || new.like.is_some());
         }
 
         let rows = match rows {
@@ -155,6 +168,22 @@ impl Run<'_> {
         self.writer(&table, &rows)?
             .save_exactly(&self.environment.folder_of(&table)?)?;
         Ok(table)
+    }
+
+    /// Gives `table` the layout of the table or view `model`, and gives that one's columns as text.
+    fn take_after(&self, model: &str, new: &NewTable, table: &mut Table) -> Result<String> {
+        let Some(Definition::Table(model)) = self.stored(model) else {
+            let schema = self.table(model)?.arrow_schema()?;
+            return Ok(to_text(schema.fields().iter().map(AsRef::as_ref)));
+        };
+        table.partition_by = model.partition_by.clone();
+        table.column_notes = model.column_notes.clone();
+        if new.format.is_none() {
+            table.format = model.format.clone();
+            table.options = model.options.clone();
+            table.options.extend(new.options.clone());
+        }
+        Ok(model.schema.clone())
     }
 
     /// The columns of `rows` as the catalog stores them. A column that the statement lists keeps
@@ -235,7 +264,8 @@ impl Run<'_> {
 
     /// A writer of `rows` with the table's format, partition columns and options for writing.
     pub(super) fn writer(&self, table: &Table, rows: &DataFrame) -> Result<Writer> {
-        let format = self.environment.context.formats().output(&table.format)?;
+        let format = self.environment.context.formats().output(&table.format);
+        let format = format.map_err(|unknown| Error::Plan(unknown.to_string()))?;
         let mut writer = rows
             .write()
             .format(&table.format)
@@ -259,6 +289,17 @@ impl Run<'_> {
         }
     }
 
+    /// The catalog's table or view `name`. A temporary view or an unknown name is an error.
+    pub(super) fn stored_definition(&self, name: &str) -> Result<&Definition> {
+        match self.stored(name) {
+            Some(definition) => Ok(definition),
+            None if self.has_temporary_view(name) => Err(Error::Plan(format!(
+                "{name} is a temporary view, which the catalog does not have"
+            ))),
+            None => Err(self.environment.unknown_table(name)),
+        }
+    }
+
     /// Runs `DROP TABLE` or `DROP VIEW`. A temporary view hides a stored name, so it goes first.
     pub(super) fn drop(&self, name: &str, is_view: bool, if_exists: bool) -> Result<()> {
         if self.session.drop_temp_view(name) {
@@ -273,7 +314,7 @@ impl Run<'_> {
         }
 
         self.transact(|transaction| {
-            transaction.change(name, |old| match old {
+            transaction.change(&self.environment.key_of(name), |old| match old {
                 Some(Definition::Table(_)) if is_view => {
                     Err(Error::Plan(format!("{name} is a table; write DROP TABLE")))
                 }
@@ -302,7 +343,7 @@ impl Run<'_> {
                 rows: self.table(name)?.count()?,
                 bytes,
             });
-            transaction.change(name, |old| match old {
+            transaction.change(&self.environment.key_of(name), |old| match old {
                 Some(Definition::Table(current)) if current.location == table.location => {
                     Ok(Some(Definition::Table(Table {
                         statistics,
@@ -349,6 +390,8 @@ fn table_without_schema(new: &NewTable) -> Result<Table> {
         location,
         is_managed: new.location.is_none(),
         statistics: None,
+        notes: new.notes.clone(),
+        column_notes: Default::default(),
     })
 }
 

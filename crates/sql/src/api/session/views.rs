@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fatwood_formats::{Depth, Files, internal::Folder};
+use fatwood_formats::{Depth, Files, internal::Folder, schema::parse};
 
 use super::{Run, tables::already_exists};
 use crate::{
@@ -17,7 +17,8 @@ impl Run<'_> {
     /// Runs `CREATE VIEW` with a query.
     pub(super) fn create_view(&self, new: &NewView) -> Result<()> {
         let selected = self.query(&new.query)?.columns()?;
-        if new.is_temporary {
+        let alters_temporary = new.is_alteration && self.has_temporary_view(&new.name);
+        if new.is_temporary || alters_temporary {
             self.create_temporary_view(new, selected)
         } else {
             self.create_stored_view(new, selected)
@@ -37,6 +38,7 @@ impl Run<'_> {
             selected,
             columns: new.columns.clone(),
             parameters: self.environment.parameters.clone(),
+            database: self.environment.database.clone(),
         }));
 
         let mut trial = self.environment.clone();
@@ -54,10 +56,26 @@ impl Run<'_> {
         // Fail at once if there is no warehouse.
         self.environment.warehouse()?;
 
-        let name = new.name.to_lowercase();
+        let mut notes = new.notes.clone();
+        if new.is_alteration {
+            let Definition::View(old) = self.stored_definition(&new.name)? else {
+                return Err(Error::Plan(format!(
+                    "{} is a table, and not a view",
+                    new.name
+                )));
+            };
+            notes = old.notes.clone();
+        }
+        let name = self.environment.key_of(&new.name);
         let stored = Definition::View(View {
             sql: new.text.clone(),
-            selected,
+            selected: if new.follows_columns && new.columns.is_empty() {
+                Vec::new()
+            } else {
+                selected
+            },
+            database: self.environment.database.clone(),
+            notes,
             columns: new.columns.clone(),
             double_quotes: self.environment.settings.quotes,
             folder: Folder::absolute(".")?,
@@ -66,7 +84,7 @@ impl Run<'_> {
         let mut trial = self.environment.only_stored();
         let trial_catalog = Arc::make_mut(&mut Arc::make_mut(&mut trial).catalog);
         trial_catalog.insert(name.clone(), stored.clone());
-        let view = Unresolved::source(&trial, Operation::Table(name.clone()));
+        let view = Unresolved::source(&trial, Operation::Table(new.name.clone()));
         self.check_resolves(&trial, view)?;
 
         self.transact(|transaction| {
@@ -94,10 +112,15 @@ impl Run<'_> {
         }
         self.check_view_name(&new.name, new.or_replace)?;
 
-        let path = new
-            .location
-            .as_ref()
-            .ok_or_else(|| Error::Plan("a view of files needs OPTIONS (path '…')".into()))?;
+        let Some(path) = &new.location else {
+            if new.columns.is_empty() {
+                return Err(Error::Plan(
+                    "a view of files needs OPTIONS (path '…')".into(),
+                ));
+            }
+            let no_rows = DataFrame::empty(self.session, parse(&new.schema())?)?;
+            return no_rows.create_or_replace_temp_view(&new.name);
+        };
         let mut files = Files::new(path);
         if let Some(format) = &new.format {
             files = files.format(format);
