@@ -25,6 +25,7 @@ mod run;
 mod script;
 mod shell;
 mod sql;
+mod statement_log;
 mod stats;
 mod stdout;
 mod text;

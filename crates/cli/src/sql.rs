@@ -16,7 +16,9 @@ use crate::{
     first_rows::with_enough_input,
     job::Started,
     script::Script,
-    shell, stdout,
+    shell,
+    statement_log::logged,
+    stdout,
 };
 
 pub fn run(arguments: Sql) -> Result {
@@ -90,7 +92,7 @@ fn run_statements(
     script: Script,
 ) -> Result {
     for (index, statement) in statements.iter().enumerate() {
-        let outcome = started.with_progress(|| {
+        let work = || {
             let run = || statement.run().map_err(|error| script.failure(error));
             // A later statement could want more of a pipe.
             let rows = if statements.len() == 1 && statement.is_query() {
@@ -106,7 +108,9 @@ fn run_statements(
             } else {
                 delivered
             }
-        });
+        };
+        let outcome =
+            started.with_progress(|| logged(&started.session, statement, index, script.file, work));
         outcome.map_err(|failure| script.traced(failure, statements, index))?;
     }
     Ok(())

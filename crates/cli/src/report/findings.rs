@@ -4,7 +4,7 @@ use indicatif::{DecimalBytes, HumanCount};
 
 use super::{
     duration,
-    lines::Outcome,
+    lines::{HotKey, Outcome},
     log::{Attempt, Log, Stage},
 };
 use crate::text::counted;
@@ -20,7 +20,7 @@ pub struct Finding {
     /// The stage that it is about, or `None` for the whole log.
     pub stage: Option<u64>,
     pub text: String,
-    /// An error message, as the log has it.
+    /// An error message, a key or an operator, as the log has it.
     pub quote: Option<String>,
 }
 
@@ -99,14 +99,39 @@ fn find_in_stage(log: &Log, id: u64, stage: &Stage) -> Vec<Finding> {
         findings.push(about_stage(Kind::Retry, text, Some(first.error.clone())));
     }
 
-    if let Some(text) = skew(log, stage) {
-        findings.push(about_stage(Kind::Skew, text, None));
+    let straggler = skew(log, stage);
+    let hot_keys = hot_keys(log, stage);
+    if hot_keys.is_empty()
+        && let Some(text) = &straggler
+    {
+        findings.push(about_stage(Kind::Skew, text.clone(), None));
+    }
+    for (parent, hot_key) in hot_keys {
+        let share = 100.0 * hot_key.rows as f64 / hot_key.total_rows.max(1) as f64;
+        let rows = HumanCount(hot_key.total_rows);
+        let straggler = straggler.as_deref().unwrap_or_default();
+        let text = format!(
+            "{straggler} About {share:.0}% of the {rows} rows from stage {parent} have one key:"
+        );
+        let key = Some(hot_key.key.clone());
+        findings.push(about_stage(Kind::Skew, text.trim_start().to_owned(), key));
     }
 
     if stage.total.spilled > 0 {
         let bytes = DecimalBytes(stage.total.spilled);
-        let text = format!("It wrote {bytes} to disk. With more --memory it may write less.");
-        findings.push(about_stage(Kind::Spill, text, None));
+        let mut text = format!("It wrote {bytes} to disk. With more --memory it may write less.");
+        let operators = stage.operators.iter();
+        let mut culprit = None;
+        if let Some(most) = operators.max_by_key(|operator| operator.spilled_bytes)
+            && most.spilled_bytes > stage.total.spilled / 2
+        {
+            text += &format!(
+                " One operator spilled {}:",
+                DecimalBytes(most.spilled_bytes)
+            );
+            culprit = Some(most.name.clone());
+        }
+        findings.push(about_stage(Kind::Spill, text, culprit));
     }
 
     let is_long = stage.seconds() > (log.seconds * 0.4).max(NOTICEABLE_SECONDS);
@@ -119,6 +144,12 @@ fn find_in_stage(log: &Log, id: u64, stage: &Stage) -> Vec<Finding> {
         findings.push(about_stage(Kind::Serial, text, None));
     }
     findings
+}
+
+/// The hot keys in the shuffles that `stage` reads, each with the stage that wrote it.
+fn hot_keys<'a>(log: &'a Log, stage: &Stage) -> Vec<(u64, &'a HotKey)> {
+    let of_parent = |id: &u64| Some((*id, log.stages.get(id)?.hot_key.as_ref()?));
+    stage.parents.iter().filter_map(of_parent).collect()
 }
 
 /// Describes a task that takes far longer than the median and holds the stage up, or else one that

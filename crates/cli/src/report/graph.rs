@@ -9,6 +9,7 @@ use super::{
     duration,
     findings::Finding,
     log::Stage,
+    shortened,
     shown::{ShownStages, colour},
 };
 use crate::text::{counted, printable};
@@ -75,10 +76,7 @@ fn node(id: u64, stage: &Stage, colour: &str, findings: &[Finding]) -> Markup {
             @let kind = worst.kind.name();
             text class={ "flag " (kind) } x=(NODE_WIDTH - 10) y="21" { (kind) }
         }
-        text x="16" y="41" {
-            (name.chars().take(MAX_NAME_CHARS).collect::<String>())
-            @if name.chars().count() > MAX_NAME_CHARS { "…" }
-        }
+        text x="16" y="41" { (shortened(&name, MAX_NAME_CHARS)) }
         text.faint x="16" y="60" {
             (counted(stage.tasks, "task", "tasks"))
             " · " (HumanCount(stage.total.rows_in)) " rows in"

@@ -29,8 +29,23 @@ pub struct Line {
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
+    StatementStarted {
+        name: String,
+        #[serde(default)]
+        text: String,
+    },
+    StatementEnded,
     QueryPlanned {
         plan: String,
+    },
+    QueryAdapted {
+        rule: String,
+        decision: String,
+    },
+    HotKeyFound {
+        stage: u64,
+        #[serde(flatten)]
+        hot_key: HotKey,
     },
     JobStarted {
         job: u64,
@@ -48,6 +63,11 @@ pub enum Event {
         driver_seconds: f64,
     },
     StageStarted(StageStart),
+    StageEnded {
+        stage: u64,
+        #[serde(default)]
+        operators: Vec<Operator>,
+    },
     TaskStarted(AttemptId),
     TaskEnded(AttemptEnd),
     ExecutorJoined {
@@ -81,6 +101,28 @@ pub struct StageStart {
     pub name: String,
     pub tasks: usize,
     pub parents: Vec<u64>,
+}
+
+/// A key that has a large share of the rows of a shuffle.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct HotKey {
+    pub key: String,
+    /// An estimate, from a sample.
+    pub rows: u64,
+    pub total_rows: u64,
+}
+
+/// What one operator did in all the tasks of a stage, without the operators that feed it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Operator {
+    pub name: String,
+    /// How many more operators its rows pass through.
+    pub depth: usize,
+    pub rows: u64,
+    pub seconds: f64,
+    pub spilled_bytes: u64,
 }
 
 /// What tells one attempt of a task from all others.

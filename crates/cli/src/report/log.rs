@@ -1,11 +1,13 @@
-//! An event log, gathered into stages and attempts.
+//! An event log, gathered into statements, stages and attempts.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     path::Path,
 };
 
-use super::lines::{self, AttemptEnd, AttemptId, Event, Line, Outcome, StageStart};
+use super::lines::{
+    self, AttemptEnd, AttemptId, Event, HotKey, Line, Operator, Outcome, StageStart,
+};
 use crate::critical_path::{CriticalPath, TaskTimes};
 
 /// All that a report knows of an event log. Times are in seconds since the log started.
@@ -15,22 +17,45 @@ pub struct Log {
     pub unix_time: f64,
     /// The time of the last event.
     pub seconds: f64,
+    pub statements: Vec<Statement>,
     pub stages: BTreeMap<u64, Stage>,
     /// Every attempt, in the order of their starts.
     pub attempts: Vec<Attempt>,
     /// Its times are zero for a log that has no processor times.
     pub critical_path: CriticalPath,
-    pub plans: Vec<String>,
+    pub plans: Vec<Plan>,
     pub executors: BTreeMap<u32, Executor>,
     pub failed_jobs: Vec<FailedJob>,
     pub was_cancelled: bool,
     /// Whether the log stops in the middle of a job or of a line.
     pub is_cut_short: bool,
     pub warnings: Vec<String>,
+    /// Whether a statement that the log names has started and not ended.
+    is_in_statement: bool,
     /// The action of each job that has not ended.
     open_jobs: HashMap<u64, String>,
     /// The indices in `attempts` of the attempts that have not ended.
     open_attempts: HashMap<AttemptId, VecDeque<usize>>,
+}
+
+/// A statement of a script. Where the log names none, it is a query, or else an RDD's action.
+#[derive(Default)]
+pub struct Statement {
+    pub name: String,
+    /// Empty unless the log names the statement.
+    pub text: String,
+    pub start: f64,
+    pub end: f64,
+    /// The stages that it started.
+    pub stages: Vec<u64>,
+}
+
+/// A query's plan, and what was changed in it as the query ran.
+pub struct Plan {
+    /// An index in [`Log::statements`].
+    pub statement: usize,
+    pub text: String,
+    pub decisions: Vec<String>,
 }
 
 /// A job that ended with an error.
@@ -54,6 +79,12 @@ pub struct Stage {
     pub end: f64,
     /// The sum over the attempts that succeeded. The time and the spills count every attempt.
     pub total: Figures,
+    /// An index in [`Log::statements`], if the log has the start of the stage's job.
+    pub statement: Option<usize>,
+    /// Each operator, before those that feed it. Empty for an RDD's stage, and for an unfinished one.
+    pub operators: Vec<Operator>,
+    /// The key that skews the stage's output, for the stages that read it.
+    pub hot_key: Option<HotKey>,
 }
 
 /// A process that ran attempts.
@@ -95,6 +126,9 @@ impl Log {
         let outline = lines::read(path, |line| log.apply(line))?;
         log.unix_time = outline.unix_time;
         log.is_cut_short = outline.is_cut_short || !log.open_jobs.is_empty();
+        if log.is_cut_short {
+            log.extend_statement();
+        }
         log.add_attempts_to_stages();
         Ok(log)
     }
@@ -103,7 +137,25 @@ impl Log {
     fn apply(&mut self, Line { time, event }: Line) {
         self.seconds = time.max(self.seconds);
         match event {
-            Event::QueryPlanned { plan } => self.plans.push(plan),
+            Event::StatementStarted { name, text } => {
+                self.start_statement(name, text);
+                self.is_in_statement = true;
+            }
+            Event::StatementEnded => {
+                self.extend_statement();
+                self.is_in_statement = false;
+            }
+            Event::QueryPlanned { plan } => self.add_plan(plan),
+            Event::QueryAdapted { rule, decision } => {
+                if let Some(plan) = self.plans.last_mut() {
+                    plan.decisions.push(format!("{rule}: {decision}"));
+                }
+            }
+            Event::HotKeyFound { stage, hot_key } => {
+                if let Some(stage) = self.stages.get_mut(&stage) {
+                    stage.hot_key = Some(hot_key);
+                }
+            }
             Event::JobStarted {
                 job,
                 action,
@@ -111,6 +163,9 @@ impl Log {
                 driver_seconds,
             } => {
                 self.critical_path.start_job(job, &after, driver_seconds);
+                if !self.is_in_statement && self.plans.is_empty() {
+                    self.start_statement(action.clone(), String::new());
+                }
                 self.open_jobs.insert(job, action);
             }
             Event::JobEnded {
@@ -120,6 +175,7 @@ impl Log {
                 driver_seconds,
             } => {
                 self.critical_path.end_job(job, driver_seconds);
+                self.extend_statement();
                 let action = self.open_jobs.remove(&job).unwrap_or_default();
                 match outcome {
                     Outcome::Failed => {
@@ -130,25 +186,11 @@ impl Log {
                     Outcome::Succeeded | Outcome::Unfinished => {}
                 }
             }
-            Event::StageStarted(StageStart {
-                job,
-                stage,
-                name,
-                tasks,
-                parents,
-            }) => {
-                self.critical_path.start_stage(job, stage, &parents);
-                // A job has the number of its result stage.
-                let is_result = stage == job;
-                self.stages.entry(stage).or_insert(Stage {
-                    name,
-                    tasks,
-                    parents,
-                    is_result,
-                    start: self.seconds,
-                    end: self.seconds,
-                    ..Stage::default()
-                });
+            Event::StageStarted(started) => self.start_stage(started),
+            Event::StageEnded { stage, operators } => {
+                if let Some(stage) = self.stages.get_mut(&stage) {
+                    stage.add_operators(operators);
+                }
             }
             Event::TaskStarted(id) => self.start_attempt(id),
             Event::TaskEnded(ended) => self.end_attempt(ended),
@@ -171,6 +213,66 @@ impl Log {
             Event::Warning { message } => self.warnings.push(message),
             Event::Other => {}
         }
+    }
+
+    fn start_statement(&mut self, name: String, text: String) {
+        self.statements.push(Statement {
+            name,
+            text,
+            start: self.seconds,
+            end: self.seconds,
+            stages: Vec::new(),
+        });
+    }
+
+    /// Notes that the latest statement has lasted until now.
+    fn extend_statement(&mut self) {
+        if let Some(statement) = self.statements.last_mut() {
+            statement.end = self.seconds;
+        }
+    }
+
+    /// Adds a plan to the statement that is under way. Without one, its query stands for a statement.
+    fn add_plan(&mut self, text: String) {
+        if !self.is_in_statement {
+            self.start_statement(format!("Query {}", self.plans.len() + 1), String::new());
+        }
+        self.plans.push(Plan {
+            statement: self.statements.len() - 1,
+            text,
+            decisions: Vec::new(),
+        });
+    }
+
+    fn start_stage(&mut self, started: StageStart) {
+        let StageStart {
+            job,
+            stage,
+            name,
+            tasks,
+            parents,
+        } = started;
+        self.critical_path.start_stage(job, stage, &parents);
+        // A stage that has lost some output starts again.
+        if self.stages.contains_key(&stage) {
+            return;
+        }
+
+        if let Some(statement) = self.statements.last_mut() {
+            statement.stages.push(stage);
+        }
+        let new = Stage {
+            name,
+            tasks,
+            parents,
+            // A job has the number of its result stage.
+            is_result: stage == job,
+            start: self.seconds,
+            end: self.seconds,
+            statement: self.statements.len().checked_sub(1),
+            ..Stage::default()
+        };
+        self.stages.insert(stage, new);
     }
 
     fn start_attempt(&mut self, id: AttemptId) {
@@ -266,7 +368,28 @@ impl Log {
     }
 }
 
+impl Statement {
+    pub fn seconds(&self) -> f64 {
+        self.end - self.start
+    }
+}
+
 impl Stage {
+    /// Takes in what the `operators` did in one run of the stage. A later run adds to the first.
+    fn add_operators(&mut self, operators: Vec<Operator>) {
+        if self.operators.is_empty() {
+            self.operators = operators;
+            return;
+        }
+        for (sum, more) in self.operators.iter_mut().zip(operators) {
+            if sum.name == more.name {
+                sum.rows = sum.rows.saturating_add(more.rows);
+                sum.seconds += more.seconds;
+                sum.spilled_bytes = sum.spilled_bytes.saturating_add(more.spilled_bytes);
+            }
+        }
+    }
+
     /// The time from the stage's start to the end of its last attempt.
     pub fn seconds(&self) -> f64 {
         self.end - self.start

@@ -3,15 +3,19 @@
 
 mod findings;
 mod graph;
+mod legend;
 mod lines;
 mod log;
+mod operators;
 mod page;
 mod shown;
+mod statements;
 mod timeline;
 
 use std::io::{self, IsTerminal, Write};
 
 use fatwood_core::formats::internal::{Destination, Mode, StagedOutput};
+use maud::{Markup, html};
 
 use self::log::Log;
 use crate::{
@@ -72,5 +76,22 @@ fn duration(seconds: f64) -> String {
         ..1.0 => format!("{:.0} ms", seconds * 1e3),
         ..120.0 => format!("{seconds:.2} s"),
         _ => format!("{:.1} min", seconds / 60.0),
+    }
+}
+
+/// The share that `part` has of `whole`, as a bar and a percentage.
+fn share(part: f64, whole: f64) -> Markup {
+    let percent = (100.0 * part / whole.max(1e-9)).clamp(0.0, 100.0);
+    html! {
+        span.share { span style=(format!("width: {percent:.0}%")) {} }
+        span.percent { (format!("{percent:.0}%")) }
+    }
+}
+
+/// The first `length` characters of `text`, with a mark if there are more.
+fn shortened(text: &str, length: usize) -> String {
+    match text.char_indices().nth(length) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
     }
 }

@@ -1,4 +1,4 @@
-//! The page: its summary, findings, table of stages and plans.
+//! The page: the order of its sections, its summary, findings, table of stages and plans.
 
 use indicatif::{DecimalBytes, HumanCount};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -6,11 +6,12 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::{
     duration,
     findings::{self, Finding},
-    graph,
+    graph, legend,
     lines::Outcome,
     log::{Figures, Log, Stage},
+    operators,
     shown::{ShownStages, colour, longest_stages},
-    timeline,
+    statements, timeline,
 };
 use crate::{
     stats::UNCOUNTED,
@@ -47,6 +48,9 @@ pub fn render(title: &str, log: &Log) -> Markup {
                 h2 { "Findings" }
                 (findings_list(&findings))
 
+                (statements::render(log, &stages))
+                (operators::slowest(log, &stages))
+
                 h2 { "Stages" }
                 @if stages.len() < log.stages.len() {
                     @let total = HumanCount(log.stages.len() as u64);
@@ -59,7 +63,9 @@ pub fn render(title: &str, log: &Log) -> Markup {
                 h2 { "Figures" }
                 div.scroll { (stage_table(log, &stages)) }
 
-                (plans_section(&log.plans))
+                (operators::by_stage(log, &stages))
+                (plans_section(log))
+                (legend::render())
             }
         }
     }
@@ -81,7 +87,7 @@ fn header(title: &str, log: &Log) -> Markup {
         header {
             h1 { (title) }
             span class={ "badge " (class) } { (verdict) }
-            span.faint { "fatwood · " (started) }
+            span.faint { "fatwood · " (started) " · " a href="#legend" { "Legend" } }
         }
     }
 }
@@ -160,10 +166,8 @@ fn timeline_section(log: &Log, stages: &ShownStages) -> Markup {
                 input id={ "zoom-" (zoom) } type="radio" name="zoom" checked[zoom == 1];
                 label for={ "zoom-" (zoom) } { (zoom) "×" }
             }
-            span.faint {
-                "Each stage has its colour, and failed attempts are red. "
-                "Point at a bar for its figures."
-            }
+            (legend::colours())
+            span.key { "Point at a bar for its figures." }
             (timeline::render(log, stages))
         }
     }
@@ -228,13 +232,20 @@ fn stage_figures(log: &Log, stage: &Stage) -> [String; HEADINGS.len()] {
     ]
 }
 
-fn plans_section(plans: &[String]) -> Markup {
+fn plans_section(log: &Log) -> Markup {
+    let plans = &log.plans;
     html! {
         @if !plans.is_empty() { h2 { "Plans" } }
-        @for (number, plan) in (1..).zip(plans).take(MAX_PLANS) {
+        @for plan in plans.iter().take(MAX_PLANS) {
             details open[plans.len() == 1] {
-                summary { "Query " (number) }
-                pre { (printable_lines(plan)) }
+                summary { (printable(&log.statements[plan.statement].name)) }
+                pre { (printable_lines(&plan.text)) }
+                @if !plan.decisions.is_empty() {
+                    pre {
+                        "== Decisions while it ran ==\n"
+                        (printable_lines(&plan.decisions.join("\n")))
+                    }
+                }
             }
         }
         @if plans.len() > MAX_PLANS {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use maud::{Markup, html};
+
 use super::log::{Log, Stage};
 
 const MAX_STAGES: usize = 200;
@@ -23,5 +25,19 @@ pub fn colour(stage: u64, stages: &ShownStages) -> String {
     match stages.keys().position(|id| *id == stage) {
         Some(position) => format!("c{}", position % COLOURS),
         None => "other".into(),
+    }
+}
+
+/// A stage's colour and number, as a link to its figures if the page shows those.
+pub fn stage_link(stage: u64, stages: &ShownStages) -> Markup {
+    html! {
+        span.stage {
+            span class={ "dot " (colour(stage, stages)) } {}
+            @if stages.contains_key(&stage) {
+                a href={ "#stage-" (stage) } { (stage) }
+            } @else {
+                (stage)
+            }
+        }
     }
 }

@@ -23,6 +23,7 @@ use crate::{
     job::Started,
     notices::tell,
     script::Script,
+    statement_log::logged,
     stdout,
 };
 
@@ -166,7 +167,12 @@ impl Shell {
             let start = Instant::now();
             let all = statements.clone();
             let work = move || job.deliver_result(&all[index], &all[index].run()?);
-            let outcome = self.started.with_progress(|| self.cancellable(work));
+            let outcome = self.started.with_progress(|| {
+                let session = &self.started.session;
+                logged(session, &statements[index], index, file, || {
+                    self.cancellable(work)
+                })
+            });
             self.started.print_summary(start);
 
             let Some(outcome) = outcome else {

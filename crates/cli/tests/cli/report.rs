@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use serde_json::Value;
+
 use crate::shell::Shell;
 
 const HOSTILE: &str = "<img src=x onerror=alert(1)>";
@@ -55,6 +57,103 @@ fn many_tasks(shell: &Shell, tasks: usize) {
     }
     shell.write("many.jsonl", log);
     shell.output("fatwood report many.jsonl -o many.html");
+}
+
+/// Runs a script with a skewed join and a sort that spills. Of the join's 200,000 rows, 120,000 have the
+/// key [`HOSTILE`]. Leaves `job.jsonl` and `report.html`.
+fn slow_script(shell: &Shell, master: &str) {
+    shell.write(
+        "nightly.sql",
+        format!(
+            "SET hivevar:password = hunter2;
+            SET join_strategy = shuffle_hash;
+            SELECT count(*) FROM (
+                SELECT if(id % 5 < 3, '{HOSTILE}', string(id)) AS customer FROM range(0, 200000, 1, 4)
+            ) JOIN (SELECT string(id) AS customer FROM range(50000) UNION ALL SELECT '{HOSTILE}') USING (customer);
+            SET partitions = 1;
+            SELECT /* </code><script> https://ann:hunter2@localhost/a?sig=hunter2 */ max(n) FROM (
+                SELECT row_number() OVER (ORDER BY md5(string(id))) AS n FROM range(150000)
+            );"
+        ),
+    );
+    shell.output(&format!(
+        "fatwood sql -f nightly.sql --memory 4MB --master '{master}' --event-log job.jsonl"
+    ));
+    shell.output("fatwood report job.jsonl -o report.html --overwrite");
+}
+
+/// The events of `job.jsonl` that have this name.
+fn events(shell: &Shell, name: &str) -> Vec<Value> {
+    let log = shell.output("cat job.jsonl");
+    let events = log.lines().map(|line| line.parse::<Value>().unwrap());
+    events.filter(|event| event["event"] == name).collect()
+}
+
+/// Checks that `page` says why [`slow_script`] was slow, and that its texts have stayed text.
+fn assert_explains_slow_script(page: &str) {
+    for part in [
+        "Statement 3, nightly.sql:3",
+        "Statement 5, nightly.sql:7",
+        "% of the 200,000 rows from stage",
+        " = '&lt;img src=x onerror=alert(1)&gt;'</pre>",
+        "&lt;/code&gt;&lt;script&gt; https://localhost/a */",
+        "One operator spilled",
+        "Where the time went",
+        "HashJoin: ",
+        "<h2 id=\"legend\">",
+    ] {
+        assert!(page.contains(part), "{part}: {page}");
+    }
+    for part in ["<img", "<script", "hunter2"] {
+        assert!(!page.contains(part), "{part}: {page}");
+    }
+}
+
+#[test]
+fn a_report_names_the_statement_the_hot_key_and_the_operator_that_spilled() {
+    let shell = Shell::new();
+    for master in ["local[2]", "local-cluster[2,1]"] {
+        slow_script(&shell, master);
+        assert_explains_slow_script(&shell.output("cat report.html"));
+
+        let hot_keys = events(&shell, "hot_key_found");
+        assert_eq!(hot_keys.len(), 1, "{hot_keys:?}");
+        let rows = hot_keys[0]["rows"].as_u64().unwrap();
+        assert!(rows.abs_diff(120_000) < 20_000, "{rows}");
+
+        let stages = events(&shell, "stage_ended");
+        let total = |operator: &str, figure: &str| -> u64 {
+            let all = stages
+                .iter()
+                .flat_map(|stage| stage["operators"].as_array().unwrap());
+            let named = all.filter(|found| found["name"].as_str().unwrap().starts_with(operator));
+            named.map(|found| found[figure].as_u64().unwrap()).sum()
+        };
+        // The hot key matches once, as do two fifths of the first 50,000 numbers.
+        assert_eq!(total("HashJoin", "rows"), 120_000 + 20_000);
+        assert_eq!(total("Sort", "rows"), 150_000);
+        assert!(total("Sort", "spilled_bytes") > 0);
+        assert_eq!(total("Projection", "spilled_bytes"), 0);
+    }
+}
+
+#[test]
+fn even_keys_are_not_called_hot() {
+    let shell = Shell::new();
+    let query = "SELECT count(*) FROM range(200000) a JOIN range(200000) b ON a.id = b.id % 1000";
+    shell.output(&format!(
+        "fatwood sql '{query}' --set join_strategy=shuffle_hash --event-log job.jsonl"
+    ));
+    assert_eq!(events(&shell, "statement_started")[0]["text"], query);
+    assert!(events(&shell, "hot_key_found").is_empty());
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_browser_shows_statements_keys_and_operators_as_text() {
+    let shell = Shell::new();
+    slow_script(&shell, "local[2]");
+    assert_explains_slow_script(&in_chromium(&shell, "report.html"));
 }
 
 #[test]

@@ -112,6 +112,33 @@ impl Context {
             .announce(|| Event::QueryAdapted { rule, decision });
     }
 
+    /// Tells the listeners that about so many `rows` of the output of `stage` have one `key`.
+    #[doc(hidden)]
+    pub fn announce_hot_key(&self, stage: u64, key: String, rows: u64, total_rows: u64) {
+        self.driver().announce_now(Event::HotKeyFound {
+            stage,
+            key,
+            rows,
+            total_rows,
+        });
+    }
+
+    /// Does `work`, and tells the listeners that its jobs are those of the statement `name`.
+    #[doc(hidden)]
+    pub fn in_statement<R>(&self, name: String, text: String, work: impl FnOnce() -> R) -> R {
+        self.driver()
+            .announce_now(Event::StatementStarted { name, text });
+        let result = work();
+        self.driver().announce_now(Event::StatementEnded {});
+        result
+    }
+
+    /// Whether events are written to a log, from which a report may be made.
+    #[doc(hidden)]
+    pub fn has_event_log(&self) -> bool {
+        self.driver().has_event_log()
+    }
+
     /// Tells the listeners of something that the user must know.
     #[doc(hidden)]
     pub fn warn(&self, message: String) {

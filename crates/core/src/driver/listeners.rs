@@ -11,7 +11,9 @@ use parking_lot::Mutex;
 
 use crate::{
     Error, Result,
-    events::{Event, OperatorFigures, TaskFigures, TaskInfo, log::EventLog},
+    events::{
+        Event, OperatorFigures, TaskFigures, TaskInfo, log::EventLog, totals::OperatorTotals,
+    },
     executor::without_actions,
     scheduler::{JobId, StageId},
 };
@@ -39,6 +41,8 @@ struct OpenStage {
     started: Instant,
     /// The sum over the stage's attempts so far.
     figures: TaskFigures,
+    /// The sums over those that have succeeded.
+    operators: OperatorTotals,
 }
 
 impl Listeners {
@@ -54,6 +58,10 @@ impl Listeners {
 
     pub(super) fn is_empty(&self) -> bool {
         self.listeners.is_empty()
+    }
+
+    pub(super) fn has_log(&self) -> bool {
+        self.log.is_some()
     }
 
     /// Fails if an event could not be written to the log.
@@ -77,6 +85,7 @@ impl Listeners {
                 entry.insert(OpenStage {
                     started: Instant::now(),
                     figures: TaskFigures::default(),
+                    operators: OperatorTotals::default(),
                 });
                 outbox.events.push_back(Event::StageStarted {
                     job: task.job,
@@ -103,6 +112,11 @@ impl Listeners {
         self.with_outbox(|outbox| {
             if let Some(stage) = outbox.open_stages.get_mut(&(task.job, task.stage)) {
                 stage.figures.add(&figures);
+                if error.is_none() {
+                    for operator in operators {
+                        stage.operators.add(operator);
+                    }
+                }
             }
             outbox.events.push_back(Event::TaskEnded {
                 task: task.clone(),
@@ -125,6 +139,7 @@ impl Listeners {
                     stage,
                     duration: open.started.elapsed(),
                     figures: open.figures,
+                    operators: open.operators.into_figures(),
                 });
             }
         });

@@ -185,6 +185,16 @@ impl Driver {
         }
     }
 
+    /// Tells the listeners of something outside any job, which is heard at once.
+    pub fn announce_now(&self, event: events::Event) {
+        self.listeners.post(|| event);
+        self.listeners.deliver();
+    }
+
+    pub fn has_event_log(&self) -> bool {
+        self.listeners.has_log()
+    }
+
     /// Gives a warning from outside any job, which is heard at once.
     pub fn announce_warning(&self, message: String) {
         self.warn(message);

@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Event, TaskFigures, TaskInfo};
+use super::{Event, OperatorFigures, TaskFigures, TaskInfo};
 use crate::{Error, Result};
 
 /// The version of the event log's format. It changes when a key goes or changes its meaning.
@@ -96,6 +96,19 @@ fn write_error(path: &Path, cause: &io::Error) -> Error {
 /// An event's name in the log, and the keys that follow the name and the time.
 fn describe(event: &Event) -> (&'static str, Value) {
     match event {
+        Event::StatementStarted { name, text } => {
+            ("statement_started", json!({"name": name, "text": text}))
+        }
+        Event::StatementEnded {} => ("statement_ended", json!({})),
+        Event::HotKeyFound {
+            stage,
+            key,
+            rows,
+            total_rows,
+        } => (
+            "hot_key_found",
+            json!({"stage": stage, "key": key, "rows": rows, "total_rows": total_rows}),
+        ),
         Event::QueryPlanned { plan } => ("query_planned", json!({"plan": plan})),
         Event::QueryAdapted { rule, decision } => {
             ("query_adapted", json!({"rule": rule, "decision": decision}))
@@ -142,10 +155,16 @@ fn describe(event: &Event) -> (&'static str, Value) {
             job,
             stage,
             duration,
+            operators,
             ..
         } => (
             "stage_ended",
-            json!({"job": job, "stage": stage, "seconds": seconds(*duration)}),
+            json!({
+                "job": job,
+                "stage": stage,
+                "seconds": seconds(*duration),
+                "operators": Vec::from_iter(operators.iter().map(operator_keys)),
+            }),
         ),
         Event::JobEnded {
             job,
@@ -222,6 +241,17 @@ fn figure_keys(figures: &TaskFigures) -> Value {
         "shuffle_bytes_written": figures.shuffle_bytes_written,
         "disk_bytes_written": figures.disk_bytes_written,
         "remote_bytes_read": figures.remote_bytes_read,
+    })
+}
+
+/// The keys that say what an operator did.
+fn operator_keys(operator: &OperatorFigures) -> Value {
+    json!({
+        "name": operator.name,
+        "depth": operator.depth,
+        "rows": operator.rows,
+        "seconds": seconds(operator.duration),
+        "spilled_bytes": operator.spilled_bytes,
     })
 }
 
@@ -323,6 +353,7 @@ mod tests {
                 stage: 8,
                 duration,
                 figures,
+                operators: Vec::new(),
             },
             Event::Warning {
                 message: "a line is half written".into(),

@@ -26,6 +26,17 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
+    /// The command line has begun a statement. The jobs until it ends are its own.
+    #[non_exhaustive]
+    StatementStarted {
+        /// Which statement it is, such as `Statement 2, nightly.sql:14`.
+        name: String,
+        /// The start of its text, without any credentials in a web address.
+        text: String,
+    },
+    /// The statement that began last has ended, well or badly.
+    #[non_exhaustive]
+    StatementEnded {},
     /// A query is about to run. The jobs that follow are its stages, unless another thread runs actions meanwhile.
     #[non_exhaustive]
     QueryPlanned {
@@ -39,6 +50,20 @@ pub enum Event {
         rule: &'static str,
         /// What was decided and why, for people to read.
         decision: String,
+    },
+    /// One key has so many of the rows that a query has shuffled that its task gets far more than
+    /// the others. Keys are sampled only if the context has an
+    /// [event log](crate::ContextBuilder::event_log).
+    #[non_exhaustive]
+    HotKeyFound {
+        /// The stage that wrote the shuffle.
+        stage: u64,
+        /// The key's expressions and their values, for people to read.
+        key: String,
+        /// About how many rows have the key.
+        rows: u64,
+        /// How many rows the stage wrote.
+        total_rows: u64,
     },
     /// An action began.
     #[non_exhaustive]
@@ -99,6 +124,9 @@ pub enum Event {
         duration: Duration,
         /// The sum over the stage's attempts since it started.
         figures: TaskFigures,
+        /// What each operator of a query did in those of the attempts that succeeded, each before
+        /// those that feed it.
+        operators: Vec<OperatorFigures>,
     },
     /// An action ended, and none of its tasks still runs, but for the slower of two attempts.
     #[non_exhaustive]
@@ -244,17 +272,27 @@ pub struct OperatorFigures {
     pub rows: u64,
     /// The time spent in the operator, without the operators that feed it.
     pub duration: Duration,
+    /// The bytes that went to the scratch folder in that time, for lack of memory.
+    pub spilled_bytes: u64,
 }
 
 impl OperatorFigures {
     #[doc(hidden)]
-    pub fn new(id: u64, name: String, depth: usize, rows: u64, duration: Duration) -> Self {
+    pub fn new(
+        id: u64,
+        name: String,
+        depth: usize,
+        rows: u64,
+        duration: Duration,
+        spilled_bytes: u64,
+    ) -> Self {
         Self {
             id,
             name,
             depth,
             rows,
             duration,
+            spilled_bytes,
         }
     }
 }

@@ -30,10 +30,16 @@ impl OperatorTotals {
         })
     }
 
-    fn add(&mut self, operator: &OperatorFigures) {
+    /// Each operator's sums, each before those that feed it.
+    pub(crate) fn into_figures(self) -> Vec<OperatorFigures> {
+        self.0.into_values().collect()
+    }
+
+    pub(crate) fn add(&mut self, operator: &OperatorFigures) {
         if let Some(sum) = self.0.get_mut(&operator.id) {
             sum.rows += operator.rows;
             sum.duration += operator.duration;
+            sum.spilled_bytes += operator.spilled_bytes;
         } else {
             self.0.insert(operator.id, operator.clone());
         }

@@ -1,4 +1,4 @@
-//! Measures the rows and the time of each operator in one attempt.
+//! Measures the rows, the time and the spills of each operator in one attempt.
 
 use std::{
     iter,
@@ -10,6 +10,7 @@ use std::{
 };
 
 use fatwood_functions::stack::with_room;
+use fatwood_shuffle::internal::disk_bytes_of_thread;
 
 use super::shared::Slot;
 use crate::batches::Batches;
@@ -26,6 +27,8 @@ pub struct OperatorReport {
     pub rows: u64,
     /// The operator's time, without that of its inputs.
     pub duration: Duration,
+    /// The bytes that its thread has written to the scratch folder in that time.
+    pub spilled_bytes: u64,
 }
 
 /// The meter of one operator.
@@ -42,6 +45,8 @@ struct Counts {
     rows: AtomicU64,
     /// The time spent in the operator and in all that feeds it.
     nanoseconds: AtomicU64,
+    /// The bytes that were spilled in that time.
+    spilled_bytes: AtomicU64,
 }
 
 impl Meters {
@@ -63,10 +68,13 @@ impl Meters {
         let counts = self.0[position].counts.clone();
         let next_batch = move || {
             let start = Instant::now();
+            let written_before = disk_bytes_of_thread();
             // Each operator calls its input, so the stack is as deep as the plan.
             let next = with_room(|| output.next());
             let elapsed = start.elapsed().as_nanos() as u64;
             counts.nanoseconds.fetch_add(elapsed, Relaxed);
+            let spilled = disk_bytes_of_thread() - written_before;
+            counts.spilled_bytes.fetch_add(spilled, Relaxed);
             if let Some(Ok(batch)) = &next {
                 counts.rows.fetch_add(batch.num_rows() as u64, Relaxed);
             }
@@ -80,10 +88,12 @@ impl Meters {
         let mut reports: Vec<OperatorReport> = Vec::new();
         for meter in &self.0 {
             let duration = Duration::from_nanos(meter.counts.nanoseconds.load(Relaxed));
+            let spilled_bytes = meter.counts.spilled_bytes.load(Relaxed);
             let mut depth = 0;
             if let Some(parent) = meter.parent {
                 let parent = &mut reports[parent];
                 parent.duration = parent.duration.saturating_sub(duration);
+                parent.spilled_bytes = parent.spilled_bytes.saturating_sub(spilled_bytes);
                 depth = parent.depth + 1;
             }
             reports.push(OperatorReport {
@@ -91,6 +101,7 @@ impl Meters {
                 depth,
                 rows: meter.counts.rows.load(Relaxed),
                 duration,
+                spilled_bytes,
             });
         }
         reports

@@ -35,14 +35,15 @@ const FEW_COLUMNS: usize = 256;
 /// The most that a task reserves for the batches that pass through it, and for what the allocator keeps of them.
 const MAX_PASSING_BYTES: usize = 24 << 20;
 
+/// How many plans have become RDDs. One count serves all queries, since a stage may run several.
+static PLANS: AtomicU32 = AtomicU32::new(0);
+
 /// What the stages of one query share.
 pub(crate) struct Runtime {
     context: Context,
     pub codegen: Codegen,
     /// Where tasks add their operators' figures, if the query is being analysed.
     totals: Option<Accumulator<Totals>>,
-    /// How many plans of the query have become RDDs.
-    plans: AtomicU32,
 }
 
 /// What the operators of each stage did.
@@ -62,7 +63,7 @@ impl AddAssign for Totals {
 struct Work {
     stage: Stage,
     feeds: Vec<Feed>,
-    /// The plan's number within its query.
+    /// The plan's number among those of the driver.
     number: u32,
     totals: Option<Accumulator<Totals>>,
 }
@@ -91,7 +92,6 @@ impl Runtime {
             context: context.clone(),
             codegen,
             totals,
-            plans: AtomicU32::new(0),
         }
     }
 
@@ -124,7 +124,7 @@ impl Runtime {
         let work = Work {
             stage: Stage::new(plan.clone(), partitions, self.codegen),
             feeds,
-            number: self.plans.fetch_add(1, Relaxed),
+            number: PLANS.fetch_add(1, Relaxed),
             totals: self.totals.clone(),
         };
 
@@ -187,7 +187,14 @@ impl Drop for Attempt {
         let operators: Vec<OperatorFigures> = (first_id..)
             .zip(self.meters.reports())
             .map(|(id, report)| {
-                OperatorFigures::new(id, report.name, report.depth, report.rows, report.duration)
+                OperatorFigures::new(
+                    id,
+                    report.name,
+                    report.depth,
+                    report.rows,
+                    report.duration,
+                    report.spilled_bytes,
+                )
             })
             .collect();
 

@@ -51,6 +51,12 @@ impl Statement {
         self.source.as_ref().map_or(1, |source| source.line)
     }
 
+    /// The statement's text, with its variables replaced. Empty if that is not known.
+    #[doc(hidden)]
+    pub fn text(&self) -> &str {
+        self.source.as_ref().map_or("", |source| &source.text)
+    }
+
     /// Whether the statement gives rows, as a query, `SHOW` and `DESCRIBE` do. Any other statement
     /// gives a DataFrame with no columns. So does an `EXECUTE IMMEDIATE` whose text proves to be no query.
     pub fn has_rows(&self) -> bool {

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Compiler, Fragment, Node, Rule, Size,
     clustering::{Clustering, Layout},
+    hot_key::KeySampler,
     shape::Shape,
 };
 use crate::{
@@ -113,15 +114,36 @@ impl Compiler<'_> {
         let maps = rows.num_partitions()?;
         let purpose = describe(&route, &fragment.plan.schema);
         let is_positional = matches!(route, Route::RoundRobin(_));
+        let sampled_keys = match &route {
+            Route::Hash(keys, 2..) if self.settings.context.has_event_log() => Some(keys.clone()),
+            _ => None,
+        };
+        let schema = fragment.plan.schema.clone();
         let shuffle = Shuffle::new(
             &rows,
             Site::here("exchange"),
             Reducers::exactly(reducers),
             is_positional,
-            Arc::new(route),
-            |route, chunks, task, _, output| {
+            Arc::new((
+                route,
+                sampled_keys.clone().map(|keys| (keys, schema.clone())),
+            )),
+            |state, chunks, task, _, output| {
+                let (route, sampled_keys) = &*state;
                 let context = context_of(task, task.partition());
-                write_blocks(batches(chunks), &route, &context, output)
+                let Some((keys, schema)) = sampled_keys else {
+                    return write_blocks(batches(chunks), route, &context, output);
+                };
+
+                let mut sampler = KeySampler::new(keys, schema, task.partition())?;
+                let sampled = batches(chunks).map(|batch| {
+                    let batch = batch?;
+                    sampler.offer(&batch)?;
+                    Ok(batch)
+                });
+                write_blocks(sampled, route, &context, output)?;
+                output.set_sample(sampler.finish());
+                Ok(())
             },
         );
         let sizes = if self.explanation.is_some() {
@@ -157,13 +179,17 @@ impl Compiler<'_> {
             .flatten()
             .flat_map(weighted)
             .collect();
-        Ok(Exchange {
+        let exchange = Exchange {
             shuffle,
             maps,
             sample,
             by_reducer,
-            schema: fragment.plan.schema.clone(),
-        })
+            schema,
+        };
+        if let Some(keys) = sampled_keys {
+            self.announce_hot_key(&exchange, &keys, &exchange.schema);
+        }
+        Ok(exchange)
     }
 
     /// All of a fragment's rows in one partition, in order.

@@ -19,6 +19,7 @@ mod folders;
 mod fragment;
 mod graph;
 mod group;
+mod hot_key;
 mod join;
 mod limit;
 mod loop_join;
