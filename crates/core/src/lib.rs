@@ -64,7 +64,7 @@ pub mod internal {
         },
         driver::{Capacity, DriverEndpoint, ExecutorInfo, TaskProgress},
         events::{log::EVENT_LOG_VERSION, totals::OperatorTotals},
-        executor::{Executor, Task},
+        executor::{Executor, Task, partition_of_thread},
         lineage::{
             Dependency, MapTaskSize, Partitions, Portion, Reducers, Shuffle, ShuffleReader,
             ShuffleSizes, Volume,

@@ -6,6 +6,7 @@ mod datasets;
 mod files;
 mod frames;
 mod harness;
+mod library;
 mod operators;
 mod planning;
 mod resources;
@@ -23,6 +24,7 @@ fn main() {
         datasets::trials,
         files::trials,
         frames::trials,
+        library::trials,
         planning::trials,
         operators::trials,
         resources::trials,

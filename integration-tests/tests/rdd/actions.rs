@@ -203,8 +203,33 @@ fn partitions_know_their_index() -> Result<()> {
     Ok(())
 }
 
+fn a_sum_of_integers_is_exact_or_an_error() -> Result<()> {
+    let cx = Watched::new();
+    // A double has no room for the last digits of these.
+    let large = (1_i64 << 50)..(1 << 50) + 5001;
+    assert_eq!(cx.range(large.clone(), 4).sum()?, large.sum::<i64>());
+    assert_eq!(cx.parallelize([127_i8, 127, -128, -100], 2).sum()?, 26);
+    assert_eq!(cx.parallelize([u64::MAX - 1, 1], 2).sum()?, u64::MAX);
+    assert_eq!(cx.range(0..0, 2).sum()?, 0);
+
+    let message = cx
+        .parallelize([200_u8, 100], 2)
+        .sum()
+        .unwrap_err()
+        .to_string();
+    assert!(
+        message.contains("the sum is 300, which does not fit u8"),
+        "{message}"
+    );
+    for partitions in [1, 2] {
+        assert!(cx.parallelize([i128::MAX, 1], partitions).sum().is_err());
+    }
+    Ok(())
+}
+
 integration_tests::tests! {
     everywhere: [
+        a_sum_of_integers_is_exact_or_an_error,
         folds_see_the_partitions_in_order,
         take_and_lookup_run_only_the_partitions_that_they_need,
         floats_are_ranked_and_sorted_with_nan_last,

@@ -293,8 +293,52 @@ fn whole_files() -> Result<()> {
     Ok(())
 }
 
+fn partition_folders_fill_a_csvs_records() -> Result<()> {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct Sale {
+        year: u16,
+        wood: String,
+        city: Option<String>,
+        kg: f64,
+    }
+    let cx = Watched::new();
+    for (folder, header) in [("named", "wood,kg\n"), ("bare", "")] {
+        let first = format!("{folder}/Year=2023/city=a%2Fb/1.csv");
+        write(&cx, &first, &format!("{header}oak,1.5\n"));
+        let second = format!("{folder}/Year=2024/city=__HIVE_DEFAULT_PARTITION__/1.csv");
+        write(&cx, &second, &format!("{header}elm,2\n"));
+
+        let files = Files::new(cx.folder.path().join(folder)).option("header", !header.is_empty());
+        let sale = |year, wood: &str, city: Option<&str>, kg| Sale {
+            year,
+            wood: wood.into(),
+            city: city.map(Into::into),
+            kg,
+        };
+        assert_eq!(
+            cx.csv_file::<Sale>(files.clone()).collect()?,
+            [
+                sale(2023, "oak", Some("a/b"), 1.5),
+                sale(2024, "elm", None, 2.0)
+            ]
+        );
+        let whole = cx.csv_file::<(String, f64, i32, Option<String>)>(files.clone());
+        assert_eq!(whole.collect()?[1], ("elm".into(), 2.0, 2024, None));
+        assert_eq!(cx.csv_file::<(String, f64)>(files).count()?, 2);
+    }
+
+    let maps = cx.csv_file::<serde_json::Value>(cx.folder.path().join("named"));
+    assert_eq!(
+        maps.map(|map| format!("{} {}", map["Year"], map["city"]))
+            .collect()?,
+        [r#"2023 "a/b""#, "2024 null"]
+    );
+    Ok(())
+}
+
 integration_tests::tests! {
     everywhere: [
+        partition_folders_fill_a_csvs_records,
         what_is_saved_reads_back_once_despite_retries,
         an_output_is_whole_or_absent_and_is_not_replaced_unasked,
         a_spreadsheets_csv_fills_the_same_struct,

@@ -10,6 +10,7 @@ mod persistence;
 mod pipelines;
 mod resilience;
 mod spilling;
+mod two_inputs;
 
 fn main() {
     integration_tests::run([
@@ -22,5 +23,6 @@ fn main() {
         pipelines::trials,
         resilience::trials,
         spilling::trials,
+        two_inputs::trials,
     ])
 }

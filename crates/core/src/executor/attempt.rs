@@ -11,6 +11,7 @@ use crate::{
 
 thread_local! {
     static FORBIDS_ACTIONS: Cell<bool> = const { Cell::new(false) };
+    static PARTITION: Cell<usize> = const { Cell::new(0) };
 }
 
 /// How an attempt ended.
@@ -44,6 +45,7 @@ pub(crate) fn run_attempt(
     let started = Instant::now();
     let cpu_time_before = is_watched.then(cpu_time_of_thread);
     let written_before = disk_bytes_of_thread();
+    PARTITION.set(task.partition());
 
     let run = || {
         fail_if_injected(&task, Fault::AtStart)?;
@@ -70,6 +72,12 @@ pub(crate) fn run_attempt(
         figures,
         effects,
     }
+}
+
+/// The partition of the attempt that this thread is running, for the errors of code that is not
+/// given its task. It is 0 on a thread that runs none.
+pub fn partition_of_thread() -> usize {
+    PARTITION.get()
 }
 
 fn fail_if_injected(task: &Task, point: Fault) -> Result<()> {

@@ -24,6 +24,7 @@ use std::{
     },
 };
 
+pub use attempt::partition_of_thread;
 pub(crate) use attempt::{AttemptResult, forbids_actions, run_attempt, without_actions};
 pub(crate) use effects::{CachedPartition, Effects, with_updates};
 use fatwood_shuffle::internal::{MapOutput, Resources};

@@ -18,7 +18,7 @@ pub(crate) use describe::{debug_string, dot};
 pub use locality::Portion;
 pub(crate) use locality::{Machines, Reads, Stored, preferences};
 pub use node::{Dependency, Partitions};
-pub(crate) use node::{Link, Node, Owner};
+pub(crate) use node::{KeyRoute, Link, Node, Owner};
 pub(crate) use package::{Attachment, Package, PortableStep, Values, is_packing, with_packer};
 pub use reader::ShuffleReader;
 pub use reducers::Reducers;

@@ -24,7 +24,7 @@ pub(crate) struct Node {
     /// For a source, the machines that hold each partition's input.
     pub stored: Option<Box<Stored>>,
     /// For pairs, the rule that chose each key's partition, if there was one.
-    pub placement: Option<Arc<dyn Any + Send + Sync>>,
+    pub placement: Option<Arc<dyn KeyRoute>>,
     /// The most bytes that this step, or one before it in its stage, counts on in each task.
     pub task_memory: usize,
 }
@@ -37,6 +37,12 @@ pub(crate) trait Owner: Any + Send + Sync {
 
     /// Notes that the shuffle of `stage` has been dropped.
     fn release_stage(&self, stage: StageId);
+}
+
+/// A rule that gives each key a partition, whatever the type of the keys.
+pub(crate) trait KeyRoute: Any + Send + Sync {
+    /// Whether `other` puts each key in the same place, given as many partitions.
+    fn is_same_as(&self, other: &dyn KeyRoute) -> bool;
 }
 
 /// How an RDD uses another.
@@ -94,6 +100,16 @@ impl Node {
             stack.pop();
         }
         Ok(self.known_partitions())
+    }
+
+    /// Whether each key is known to have the same partition here as in `other`. It lists files only
+    /// if both have the same route.
+    pub fn is_placed_like(&self, other: &Self) -> bool {
+        let (Some(route), Some(other_route)) = (&self.placement, &other.placement) else {
+            return false;
+        };
+        route.is_same_as(&**other_route)
+            && matches!((self.resolve(), other.resolve()), (Ok(a), Ok(b)) if a == b)
     }
 
     fn is_resolved(&self) -> bool {

@@ -3,18 +3,15 @@
 //!
 //! The function captures nothing, so all that a task needs of a step is in its [`State`].
 
-use std::{
-    any::Any,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 use super::{Rdd, Upstream, upstream::Computation};
 use crate::{
     Context, Record,
-    lineage::{Dependency, Node, Partitions, Portion, Reads, Stored},
+    lineage::{Dependency, KeyRoute, Node, Partitions, Portion, Reads, Stored},
     stack::Deep,
     step::{Cache, Determinism, Site, StepInfo},
 };
@@ -34,7 +31,7 @@ pub struct Recipe {
     reads: Option<Box<Reads>>,
     stored: Option<Box<Stored>>,
     determinism: Determinism,
-    placement: Option<Arc<dyn Any + Send + Sync>>,
+    placement: Option<Arc<dyn KeyRoute>>,
     task_memory: usize,
 }
 
@@ -129,7 +126,7 @@ impl Recipe {
     }
 
     /// Notes the rule that has chosen each key's partition.
-    pub(crate) fn placed_by(self, route: impl Any + Send + Sync) -> Self {
+    pub(crate) fn placed_by(self, route: impl KeyRoute) -> Self {
         Self {
             placement: Some(Arc::new(route)),
             ..self

@@ -59,7 +59,7 @@ impl Site {
 
     /// Runs some of this step's work. A panic, or an error that has no place yet, gets this one.
     #[inline]
-    pub(crate) fn guard<R>(&self, partition: usize, work: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub fn guard<R>(&self, partition: usize, work: impl FnOnce() -> Result<R>) -> Result<R> {
         caught(work).map_err(|error| self.blame(partition, error))
     }
 

@@ -78,6 +78,16 @@ impl Files {
         self.options.keys().any(|known| known == key)
     }
 
+    /// Adds `name` to the columns that the option `text_columns` keeps as text.
+    #[doc(hidden)]
+    pub fn with_text_column(self, name: &str) -> Self {
+        let names = match self.options.get("text_columns") {
+            Some(others) => format!("{others},{name}"),
+            None => name.to_owned(),
+        };
+        self.option("text_columns", names)
+    }
+
     #[doc(hidden)]
     pub fn without_option(self, key: &str) -> Self {
         Self {

@@ -224,6 +224,19 @@ impl Input {
             || (reading.columns.is_given && reading.format().about().takes_schema)
     }
 
+    /// Whether the type of the column at this position was inferred from text: from cells, as in
+    /// CSV, or from the names of folders.
+    #[doc(hidden)]
+    pub fn is_inferred_from_text(&self, column: usize) -> bool {
+        let reading = &self.0.reading;
+        let is_text = match reading.columns.origins[column] {
+            Origin::Stored(_) => reading.format().about().has_option("text_columns"),
+            Origin::Folder => true,
+            Origin::FileName => false,
+        };
+        is_text && !reading.columns.is_given
+    }
+
     /// The columns that come from the names of folders.
     #[doc(hidden)]
     pub fn partition_columns(&self) -> Vec<String> {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, StringViewArray, UInt32Array};
-use arrow_schema::SchemaRef;
+use arrow_schema::{FieldRef, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 use super::columns::{Columns, Origin};
@@ -110,6 +110,20 @@ impl Reading {
             .entry(file.clone())
             .or_insert_with(|| Source::new(file.clone()))
             .clone()
+    }
+
+    /// The columns that `file` gets from its folders' names, each with its text unless it is null.
+    pub fn folder_columns(&self, file: &FileInfo) -> Vec<(FieldRef, Option<String>)> {
+        let values = hive::partition_values_of_file(&self.columns.root, &file.path);
+        let fields = self.columns.table.fields();
+        let mut columns = Vec::new();
+        for (field, origin) in fields.iter().zip(&self.columns.origins) {
+            let text = hive::value_of(&values, field.name());
+            if text.is_some() || *origin == Origin::Folder {
+                columns.push((field.clone(), text.cloned().flatten()));
+            }
+        }
+        columns
     }
 
     /// Tells `notebook` of the split's size, the input's warnings and its rejects file.

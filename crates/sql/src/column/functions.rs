@@ -50,7 +50,18 @@ fn split_name(name: &str) -> Vec<Ident> {
     parts
 }
 
-/// A literal value. `None` is a null.
+/// A literal value: a number, a `rust_decimal::Decimal`, text, bytes, a boolean, or one of `chrono`'s
+/// dates and times. `None` is a null.
+///
+/// ```
+/// use fatwood_sql::prelude::*;
+///
+/// let day = chrono::NaiveDate::from_ymd_opt(2024, 2, 29).unwrap();
+/// let price = rust_decimal::Decimal::new(1250, 2);
+/// let rows = Session::local()?.range(1).select([lit(day).alias("day"), lit(price).alias("price")])?;
+/// assert_eq!(rows.schema()?.to_string(), "day DATE, price DECIMAL(4,2)");
+/// # Ok::<(), fatwood_sql::Error>(())
+/// ```
 pub fn lit(value: impl Into<Column>) -> Column {
     value.into()
 }

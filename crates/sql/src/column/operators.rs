@@ -2,6 +2,9 @@
 
 use std::ops;
 
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone};
+use rust_decimal::Decimal;
+
 use super::{Column, functions::call};
 use crate::parser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
 
@@ -134,7 +137,8 @@ fn text(text: impl ToString) -> Column {
     Column::leaf(Expr::value(Value::SingleQuotedString(text.to_string())))
 }
 
-// A suffix gives a number its SQL type: Y is TINYINT, S SMALLINT, L BIGINT, F FLOAT and D DOUBLE.
+// A suffix gives a number its SQL type: Y is TINYINT, S SMALLINT, L BIGINT, F FLOAT, D DOUBLE
+// and BD DECIMAL.
 literals! {
     bool: |value| Self::leaf(Expr::value(Value::Boolean(value)));
     i8: |value| number(format!("{value}Y"));
@@ -155,10 +159,21 @@ literals! {
     } else {
         text(value).cast("DOUBLE")
     };
+    Decimal: |value| number(format!("{value}BD"));
+    NaiveDate: |value| text(value).cast("DATE");
+    NaiveTime: |value| text(value).cast("TIME");
+    NaiveDateTime: |value| text(value).cast("TIMESTAMP_NTZ");
     &str, String, &String: |value| text(value);
     &[u8], Vec<u8>: |value| {
         Self::leaf(Expr::value(Value::HexStringLiteral(hex::encode(value))))
     };
+}
+
+/// The instant, whatever the session's time zone.
+impl<Zone: TimeZone> From<DateTime<Zone>> for Column {
+    fn from(value: DateTime<Zone>) -> Self {
+        text(format!("{}Z", value.naive_utc())).cast("TIMESTAMP")
+    }
 }
 
 impl<T: Into<Self>> From<Option<T>> for Column {

@@ -1,5 +1,6 @@
 //! Types and schemas as programs see them.
 
+mod packed;
 mod row;
 
 use std::{fmt, str::FromStr};
@@ -126,6 +127,11 @@ impl DataType {
                 types::struct_of(fields.map(|field| (&field.name, field.data_type.declared())))
             }
         }
+    }
+
+    /// The SQL type of the values of any Arrow type.
+    pub(crate) fn of_values(data_type: &arrow::DataType) -> Self {
+        Self::from_arrow(&types::of(data_type, &types::UTC.into()))
     }
 
     /// The SQL type that a [canonical] Arrow type stands for.

@@ -10,6 +10,7 @@ mod save;
 mod save_table;
 mod spawn;
 mod stats;
+mod sum;
 
 use std::sync::Arc;
 

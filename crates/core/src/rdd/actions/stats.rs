@@ -37,7 +37,7 @@ pub struct Stats {
 
 impl<T: Number> Rdd<T> {
     /// The numbers' count, sum, mean, variance and range, computed in doubles.
-    #[doc(alias = "mean", alias = "sum", alias = "stdev", alias = "variance")]
+    #[doc(alias = "mean", alias = "stdev", alias = "variance")]
     #[track_caller]
     pub fn stats(&self) -> Result<Stats> {
         let parts = self.run(Site::here("stats"), (), |(), mut chunks, _| {

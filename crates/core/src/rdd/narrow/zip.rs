@@ -1,11 +1,11 @@
-//! Pairing records by their position.
+//! Pairing records, or whole partitions, by their position.
 
-use std::{iter, ops::Range};
+use std::{iter, ops::Range, sync::Arc};
 
 use crate::{
-    Error, Rdd, Result,
+    Error, Rdd, Record, Result,
     lineage::Partitions,
-    rdd::{Chunks, Partition, Recipe},
+    rdd::{Chunks, Code, Partition, Recipe},
     step::Site,
 };
 
@@ -28,6 +28,59 @@ impl<T: Send + 'static> Rdd<T> {
             Ok(Chunks::from_fn(task, move || {
                 next_zipped_chunk(&mut lefts, &mut rights)
             }))
+        })
+    }
+
+    /// Replaces each partition, and the one with its number in `other`, by what `f` makes of the two.
+    ///
+    /// The two RDDs must have equally many partitions. Otherwise the action fails.
+    ///
+    /// ```
+    /// # let cx = fatwood_core::Context::local()?;
+    /// let (short, long) = (cx.range(0..2, 2), cx.range(10..14, 2));
+    /// let merged = short.zip_partitions(&long, |few, many| few.chain(many));
+    /// assert_eq!(merged.collect()?, [0, 10, 11, 1, 12, 13]);
+    /// # Ok::<(), fatwood_core::Error>(())
+    /// ```
+    #[doc(alias = "zipPartitions")]
+    #[track_caller]
+    pub fn zip_partitions<U: Send + 'static, I>(
+        &self,
+        other: &Rdd<U>,
+        f: impl Fn(Partition<T>, Partition<U>) -> I + Send + Sync + 'static,
+    ) -> Rdd<I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
+    {
+        self.zip_partitions_with(other, (), move |(), lefts, rights| f(lefts, rights))
+    }
+
+    /// [`zip_partitions`](Self::zip_partitions), with state.
+    #[track_caller]
+    pub fn zip_partitions_with<U: Send + 'static, S: Record, I>(
+        &self,
+        other: &Rdd<U>,
+        state: S,
+        f: impl Fn(&S, Partition<T>, Partition<U>) -> I + Send + Sync + 'static,
+    ) -> Rdd<I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
+    {
+        let dependencies = vec![self.dependency(), other.dependency()];
+        let recipe = Recipe::new(self.context(), Site::here("zip_partitions"), dependencies)
+            .partitions(Partitions::Computed(Box::new(common_count)))
+            .positional();
+
+        let state = (
+            self.upstream(),
+            other.upstream(),
+            Arc::new(state),
+            Code::new(f),
+        );
+        recipe.build(state, |(left, right, state, f), partition, task| {
+            let lefts = Partition::new(partition, left.compute(partition, task)?);
+            let rights = Partition::new(partition, right.compute(partition, task)?);
+            Ok(Chunks::of(task, f(&state, lefts, rights).into_iter()))
         })
     }
 

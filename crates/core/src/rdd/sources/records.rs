@@ -10,6 +10,9 @@ impl Context {
     ///
     /// A struct's fields are found by name, ignoring case, and a tuple's by position. A value that
     /// does not fit its field is an error that names its line.
+    ///
+    /// A partition folder such as `year=2024/` fills the field `year`. In a tuple, such columns may
+    /// follow those of the file.
     #[cfg(feature = "csv")]
     #[track_caller]
     pub fn csv_file<T: DeserializeOwned + Send + 'static>(

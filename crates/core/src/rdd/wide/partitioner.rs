@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::{
     Rdd, Record, Result,
-    lineage::{Node, Reducers, with_packer},
+    lineage::{KeyRoute, Node, Reducers, with_packer},
     protocol::{Sealed, Unseal},
     step::Site,
 };
@@ -110,7 +110,8 @@ struct Route<K>(Option<Arc<dyn ErasedPartitioner<K>>>);
 impl<K: 'static> Route<K> {
     /// The route that placed the keys of `node`, if that is known.
     fn of(node: &Node) -> Option<&Self> {
-        node.placement.as_ref()?.downcast_ref()
+        let route: &dyn Any = node.placement.as_deref()?;
+        route.downcast_ref()
     }
 
     fn equals(&self, other: &Self) -> bool {
@@ -119,6 +120,13 @@ impl<K: 'static> Route<K> {
             (None, None) => true,
             (Some(_), None) | (None, Some(_)) => false,
         }
+    }
+}
+
+impl<K: 'static> KeyRoute for Route<K> {
+    fn is_same_as(&self, other: &dyn KeyRoute) -> bool {
+        let other: &dyn Any = other;
+        other.downcast_ref().is_some_and(|other| self.equals(other))
     }
 }
 

@@ -55,6 +55,41 @@ impl<T: Record + Hash + Eq> Rdd<T> {
     }
 }
 
+impl<K: Record + Hash + Eq, V: Record> Rdd<(K, V)> {
+    /// The pairs whose keys `other` lacks, repeats included, in no fixed order. Of `other`, only the
+    /// keys are shuffled.
+    ///
+    /// ```
+    /// # let cx = fatwood_core::Context::local()?;
+    /// let sales = cx.parallelize([(1, 9.5), (2, 3.0), (2, 4.0)], 2);
+    /// let refunds = cx.parallelize([(2, true)], 1);
+    /// assert_eq!(sales.subtract_by_key(&refunds).collect()?, [(1, 9.5)]);
+    /// # Ok::<(), fatwood_core::Error>(())
+    /// ```
+    #[doc(alias = "subtractByKey")]
+    #[track_caller]
+    pub fn subtract_by_key<W: Send + 'static>(&self, other: &Rdd<(K, W)>) -> Self {
+        let site = Site::here("subtract_by_key");
+        let left = self.clone();
+        let recipe = other.narrow(site.part("keys")).keeping_keys();
+        let right = other.map_as(recipe, (), |(), (key, _)| (key, ()));
+        Self::resizable(move |partitions| {
+            let placement = Placement::for_parents(partitions, &[&left.node, &right.node]);
+            let right = right.distinct_keys(&site, &placement);
+            left.join_into(
+                &right,
+                &site,
+                partitions,
+                false,
+                |value, found| match found {
+                    Some(()) => None,
+                    None => value,
+                },
+            )
+        })
+    }
+}
+
 impl<T: Record + Hash + Eq> Rdd<(T, ())> {
     /// Each different key once, in the partition that `placement` gives it.
     fn distinct_keys(&self, site: &Site, placement: &Placement<T>) -> Self {

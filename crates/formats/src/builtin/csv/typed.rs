@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, iter};
 
-use arrow_schema::{DataType, Schema};
+use arrow_schema::{DataType, FieldRef, Schema};
 use serde::de::{
     DeserializeOwned,
     value::{MapDeserializer, SeqDeserializer},
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, Files, Input, ReadRequest, Result, Source,
-    cells::{Cells, FileColumn, Notation},
+    cells::{Cell, Cells, FileColumn, Notation},
     internal::{
         Options, Piece, Stream, configured,
         typed::{Reader, Shape},
@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// Reads CSV rows as serde records. A struct is filled by name, or by position if the file has no
-/// header.
+/// header. The columns in the names of partition folders follow those of the file.
 pub struct TypedCsv;
 
 impl Reader for TypedCsv {
@@ -35,15 +35,25 @@ impl Reader for TypedCsv {
     }
 
     fn read<T: DeserializeOwned + Send + 'static>(piece: Piece) -> Stream<Vec<T>> {
-        piece.read_with(read)
+        let input = piece.input.clone();
+        piece.read_with(move |source, request, options| {
+            read(
+                source,
+                request,
+                options,
+                input.folder_columns(source.info()),
+            )
+        })
     }
 }
 
-/// Reads one range of a file, in a chunk of records for each block.
+/// Reads one range of a file, in a chunk of records for each block. `in_folders` has the columns
+/// that the file's folders give it.
 fn read<T: DeserializeOwned + 'static>(
     source: &Source,
     request: &ReadRequest,
     options: &Options,
+    in_folders: Vec<(FieldRef, Option<String>)>,
 ) -> Result<Stream<Vec<T>>> {
     let options = configured(&CsvOptions::default(), options)?;
     let OpenedFile {
@@ -52,16 +62,21 @@ fn read<T: DeserializeOwned + 'static>(
         columns,
     } = OpenedFile::new(Flavor::Commas, &options, source, request, true)?;
 
-    let shape = match Shape::of::<T>().among(layout.names.iter().map(String::as_str)) {
-        Shape::List => Shape::Tuple(layout.names.len()),
-        Shape::Struct(fields) if !layout.has_header => Shape::Tuple(fields.len()),
-        shape => shape,
+    let width = layout.names.len();
+    let mut shape = Shape::of::<T>().among(layout.names.iter().map(String::as_str));
+    let constants = constants(shape, width, in_folders);
+    let keys = match shape {
+        Shape::Struct(fields) if !layout.has_header && constants.is_empty() => {
+            shape = Shape::Tuple(fields.len());
+            keys(shape, &layout.names, &constants, source)
+        }
+        Shape::Struct(fields) if !layout.has_header => keys_in_order(fields, &constants, width)?,
+        _ => keys(shape, &layout.names, &constants, source),
     };
-    if !layout.names.is_empty() {
-        shape.check_width(layout.names.len())?;
+    if width > 0 && shape != Shape::List {
+        shape.check_width(width + constants.len())?;
     }
 
-    let keys = keys(shape, &layout.names, source);
     let columns = with_sampled_types(keys, &request.full_schema, &columns);
     let dates: Vec<usize> = columns
         .iter()
@@ -76,7 +91,7 @@ fn read<T: DeserializeOwned + 'static>(
         let cells = options.table.cells.respelled(&block, Some(&dates));
         let mut chunk = Vec::with_capacity(block.len());
         for record in 0..block.len() {
-            match deserialize_row(shape, &columns, &cells, record) {
+            match deserialize_row(shape, &columns, &constants, &cells, record) {
                 Ok(row) => chunk.push(row),
                 Err(cause) if cause.to_string().starts_with("missing field") => {
                     let why = format!("{cause}; the columns are {}", layout.names.join(", "));
@@ -98,14 +113,75 @@ struct Key<'a> {
     name: &'a str,
 }
 
+/// A column whose value is in a folder's name, and so is the same in all rows of a file.
+struct Constant {
+    column: Column,
+    /// The value's text, which is empty for a null.
+    text: String,
+}
+
+impl Constant {
+    fn value(&self) -> Value<'_> {
+        let cell = Cell {
+            text: self.text.as_bytes().into(),
+            is_quoted: false,
+        };
+        Value::new(&self.column, cell, false)
+    }
+}
+
+/// Those of the columns `in_folders` that a type of this `shape` reads. A tuple reads them only if
+/// it has room for all, after the `width` columns of the file.
+fn constants(
+    shape: Shape,
+    width: usize,
+    in_folders: Vec<(FieldRef, Option<String>)>,
+) -> Vec<Constant> {
+    let takes_them = match shape {
+        Shape::Struct(_) | Shape::Map | Shape::Any => true,
+        Shape::Tuple(length) => length == width + in_folders.len(),
+        Shape::List | Shape::Value => false,
+    };
+    let mut constants = Vec::new();
+    for (position, (field, text)) in (width..).zip(in_folders) {
+        if takes_them && let Some(key) = shape.key(field.name()) {
+            let column = Column {
+                key: key.to_owned(),
+                position,
+                sampled: field.data_type().clone(),
+                unit: None,
+                notation: Notation::Plain,
+            };
+            let text = text.unwrap_or_default();
+            constants.push(Constant { column, text });
+        }
+    }
+    constants
+}
+
+/// Whether one of `constants` has this name. It then overrides any such column of the file.
+fn is_constant(name: &str, constants: &[Constant]) -> bool {
+    let is_named = |constant: &Constant| constant.column.key.to_lowercase() == name.to_lowercase();
+    constants.iter().any(is_named)
+}
+
 /// The columns of `header` that a type of this `shape` reads.
-fn keys<'a>(shape: Shape, header: &'a [String], source: &Source) -> Vec<Key<'a>> {
+fn keys<'a>(
+    shape: Shape,
+    header: &'a [String],
+    constants: &[Constant],
+    source: &Source,
+) -> Vec<Key<'a>> {
     let Shape::Struct(fields) = shape else {
         let all = header.iter().enumerate();
-        return all.map(|(position, name)| Key { position, name }).collect();
+        return all
+            .filter(|(_, name)| shape != Shape::Map || !is_constant(name, constants))
+            .map(|(position, name)| Key { position, name })
+            .collect();
     };
+    let fields = fields_in_file(fields, constants);
     let positions = names::positions(header, fields.iter().copied());
-    warn_of_misspellings(header, fields, &positions, source);
+    warn_of_misspellings(header, &fields, &positions, source);
     positions
         .iter()
         .zip(fields)
@@ -116,6 +192,26 @@ fn keys<'a>(shape: Shape, header: &'a [String], source: &Source) -> Vec<Key<'a>>
             })
         })
         .collect()
+}
+
+/// The `width` columns of a file without a header, as the `fields` that no folder fills.
+fn keys_in_order<'a>(
+    fields: &[&'a str],
+    constants: &[Constant],
+    width: usize,
+) -> Result<Vec<Key<'a>>> {
+    let fields = fields_in_file(fields, constants);
+    if width > 0 {
+        Shape::Tuple(fields.len()).check_width(width)?;
+    }
+    let all = fields.into_iter().enumerate();
+    Ok(all.map(|(position, name)| Key { position, name }).collect())
+}
+
+/// Those of a struct's `fields` that no folder fills.
+fn fields_in_file<'a>(fields: &[&'a str], constants: &[Constant]) -> Vec<&'a str> {
+    let all = fields.iter().copied();
+    all.filter(|field| !is_constant(field, constants)).collect()
 }
 
 /// Warns of each unread column whose name is one edit away from a field that has no column. An
@@ -174,6 +270,7 @@ fn with_sampled_types(
 fn deserialize_row<'a, T: DeserializeOwned>(
     shape: Shape,
     columns: &'a [Column],
+    constants: &'a [Constant],
     cells: &'a impl Cells,
     record: usize,
 ) -> Result<T, serde::de::value::Error> {
@@ -183,10 +280,15 @@ fn deserialize_row<'a, T: DeserializeOwned>(
     match shape {
         Shape::Struct(_) | Shape::Map | Shape::Any => {
             let entries = columns.iter().map(|column| (&*column.key, value(column)));
-            T::deserialize(MapDeserializer::new(entries))
+            let constants = constants.iter();
+            let from_folders = constants.map(|constant| (&*constant.column.key, constant.value()));
+            T::deserialize(MapDeserializer::new(entries.chain(from_folders)))
         }
         Shape::Tuple(_) | Shape::List => {
-            T::deserialize(SeqDeserializer::new(columns.iter().map(value)))
+            let from_folders = constants.iter().map(Constant::value);
+            T::deserialize(SeqDeserializer::new(
+                columns.iter().map(value).chain(from_folders),
+            ))
         }
         Shape::Value => T::deserialize(value(&columns[0])),
     }

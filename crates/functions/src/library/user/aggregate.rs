@@ -118,17 +118,18 @@ impl<A: Aggregator> Unseal<Arc<dyn Prototype>> for Group<A> {
 impl<A: Aggregator> Accumulator for Group<A> {
     fn update_batch(&mut self, arguments: &[ArrayRef]) -> Computed<()> {
         let inputs = self.shape.read(arguments, arguments[0].len())?;
-        for input in inputs.values {
-            self.state.add(input);
-        }
-        Ok(())
+        self.shape.guard(|| {
+            for input in inputs.values {
+                self.state.add(input);
+            }
+        })
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Computed<()> {
         for state in states[0].as_binary::<i32>().iter().flatten() {
             let other = decode_value(state, Codec::SelfDescribing)
                 .map_err(|cause| self.shape.failure(cause))?;
-            self.state.merge(other);
+            self.shape.guard(|| self.state.merge(other))?;
         }
         Ok(())
     }
@@ -140,7 +141,8 @@ impl<A: Aggregator> Accumulator for Group<A> {
     }
 
     fn evaluate(&mut self) -> Computed<ScalarValue> {
-        let results = self.shape.write(&[self.state.finish()], &self.result)?;
+        let result = self.shape.guard(|| self.state.finish())?;
+        let results = self.shape.write(&[result], &self.result)?;
         ScalarValue::try_from_array(&results, 0)
     }
 

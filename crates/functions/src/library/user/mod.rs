@@ -34,6 +34,7 @@ pub struct UserFunction {
 
 impl UserFunction {
     /// The function that applies `function` to `state` and to the arguments in each row.
+    #[track_caller]
     pub fn scalar<S: Record, A: DeserializeOwned, R: Serialize + DeserializeOwned, E: Display>(
         name: &str,
         state: S,
@@ -56,6 +57,7 @@ impl UserFunction {
     }
 
     /// The aggregate function in which each group starts from the state `empty`.
+    #[track_caller]
     pub fn aggregate<A: Aggregator>(name: &str, empty: A) -> Result<Self> {
         let shape = Shape::of::<A::Input, A::Output>(name)?;
         let plan = move |arguments: Vec<Typed>, over: &CallClauses, zone: &Zone| {
@@ -89,7 +91,8 @@ fn apply_to_batch<A: DeserializeOwned, R: Serialize, E: Display>(
     function: impl Fn(A) -> Result<R, E>,
 ) -> Computed<ArrayRef> {
     let inputs = shape.read::<A>(&call.arrays()?, call.rows)?;
-    let results: Result<Vec<R>, E> = inputs.values.into_iter().map(function).collect();
+    let results: Result<Vec<R>, E> =
+        shape.guard(|| inputs.values.into_iter().map(function).collect())?;
     let results = results.map_err(|cause| shape.failure(cause))?;
     let results = shape.write(&results, &call.result)?;
 

@@ -12,11 +12,13 @@ use arrow::{
     datatypes::{DataType, Field, Fields},
 };
 use datafusion_common::{DataFusionError, Result as Computed};
+use fatwood_core::internal::{Site, partition_of_thread};
 use fatwood_formats::{internal::typed, schema::convert};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Error, Result,
+    error::external,
     semantics::{Typed, structs},
     types::check_fit,
 };
@@ -30,6 +32,8 @@ pub(super) struct Shape {
     /// Whether the function takes its arguments as one tuple.
     is_tuple: bool,
     pub result: DataType,
+    /// The line that registered the function.
+    site: Site,
 }
 
 /// The Rust values that a batch of arguments holds.
@@ -42,6 +46,7 @@ pub(super) struct Inputs<A> {
 
 impl Shape {
     /// The shape of a function from `A` to `R`. Fails if either has no SQL type.
+    #[track_caller]
     pub fn of<A: DeserializeOwned, R: DeserializeOwned>(name: &str) -> Result<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let unknown = |rust: &str| {
@@ -67,6 +72,7 @@ impl Shape {
             parameters,
             is_tuple,
             result,
+            site: Site::here(format!("the function {name}")),
         })
     }
 
@@ -134,6 +140,13 @@ impl Shape {
     pub fn write<R: Serialize>(&self, results: &[R], to: &DataType) -> Computed<ArrayRef> {
         let column = typed::array(results, &self.result).map_err(|cause| self.failure(cause))?;
         convert(&column, to).map_err(|cause| self.failure(cause))
+    }
+
+    /// Runs the program's own `code`. A panic in it becomes an error that names the function and the
+    /// line that registered it.
+    pub fn guard<R>(&self, code: impl FnOnce() -> R) -> Computed<R> {
+        let outcome = self.site.guard(partition_of_thread(), || Ok(code()));
+        outcome.map_err(external)
     }
 
     /// An error of this function, which names it.

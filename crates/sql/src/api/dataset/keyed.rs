@@ -66,6 +66,21 @@ impl<K: Record + Eq + Hash, T: Record> Keyed<K, T> {
         })
     }
 
+    /// Each pair of a record here and one of `other` that have the same key, as
+    /// [`Dataset::join`] gives them.
+    #[track_caller]
+    pub fn join<U: Record>(&self, other: &Keyed<K, U>) -> Dataset<(T, U)> {
+        self.0
+            .beside(&other.0, |left, right| left.join(right).values())
+    }
+
+    /// Like [`join`](Self::join), but also gives each record here that has no match.
+    #[track_caller]
+    pub fn left_outer_join<U: Record>(&self, other: &Keyed<K, U>) -> Dataset<(T, Option<U>)> {
+        self.0
+            .beside(&other.0, |left, right| left.left_outer_join(right).values())
+    }
+
     /// Calls `f` with each key and all its records, which must fit in memory, and gives the
     /// results.
     ///

@@ -1,20 +1,22 @@
 //! Typed rows. A dataset is a DataFrame or an RDD, and the closures that follow it.
 
+mod cache;
+mod joins;
 mod keyed;
 
 use std::{fmt, sync::Arc};
 
 use arrow::array::RecordBatch;
-use fatwood_core::{BoxError, Rdd, Record, internal::Site};
+use fatwood_core::{BoxError, Context, Partition, Rdd, Record, internal::Site};
 use fatwood_formats::internal::{Code, typed};
-use fatwood_functions::semantics::rows_with_one_nan;
+use fatwood_functions::{semantics::rows_with_one_nan, stack::with_deep_stack};
 pub use keyed::Keyed;
 
 use super::frame::GUESSED_ROWS;
 use crate::{
     DataFrame, Result, Session,
     environment::Transform,
-    logical::Pipeline,
+    logical::{Computed, Pipeline},
     plan::{Operation, RecordType},
 };
 
@@ -49,6 +51,26 @@ enum Source<T> {
         /// Whether no closure follows, so that the records are still the DataFrame's rows.
         only_decodes: bool,
     },
+    /// An RDD that is made only for an action, since making it may run the stages of DataFrames.
+    Deferred(Deferred<T>),
+}
+
+type Deferred<T> = Arc<dyn Fn() -> Result<Rdd<T>> + Send + Sync>;
+
+/// A deferred dataset's rows, as the source of a DataFrame.
+struct DeferredRows(Deferred<RecordBatch>);
+
+impl Computed for DeferredRows {
+    fn count(&self) -> f64 {
+        GUESSED_ROWS
+    }
+
+    fn rows(&self, context: &Context, is_explained: bool) -> Result<Rdd<RecordBatch>> {
+        if is_explained {
+            return Ok(context.range(0..0, 1).filter_map(|_| None));
+        }
+        (self.0)()
+    }
 }
 
 impl DataFrame {
@@ -57,6 +79,9 @@ impl DataFrame {
     ///
     /// This call checks names and types. A null where `T` has no `Option` is an error when it is
     /// met.
+    ///
+    /// `T` also guides the types that were inferred from text, as from CSV, in the columns that no
+    /// step has computed with. A `String` gets `1.10` as the file spells it, and an integer takes `007`.
     #[doc(alias = "as")]
     #[track_caller]
     pub fn as_dataset<T: Record>(&self) -> Result<Dataset<T>> {
@@ -65,7 +90,8 @@ impl DataFrame {
             shape: typed::Shape::of::<T>(),
             declared: typed::row_type::declared::<T>(),
         };
-        let rows = self.then("as_dataset", Operation::FitToRecord(record))?;
+        let guided = self.guided_by(&record)?;
+        let rows = guided.then("as_dataset", Operation::FitToRecord(record))?;
         let site = Site::here("as_dataset");
         let decoder = Arc::new(typed::Decoder::of::<T>());
         let decode = move |batches: &Rdd<RecordBatch>| {
@@ -204,6 +230,45 @@ impl<T: Record> Dataset<T> {
         })
     }
 
+    /// Replaces each partition with what `f` makes of it. Use it for what is set up once a task, such
+    /// as a connection.
+    ///
+    /// ```
+    /// let numbers = fatwood_sql::Session::local()?.range(100).as_dataset::<i64>()?;
+    /// let sums = numbers.map_partitions(|numbers| [numbers.sum::<i64>()]);
+    /// assert_eq!(sums.reduce(|a, b| a + b)?, Some(4950));
+    /// # Ok::<(), fatwood_sql::Error>(())
+    /// ```
+    #[doc(alias = "mapPartitions")]
+    #[track_caller]
+    pub fn map_partitions<I>(
+        &self,
+        f: impl Fn(Partition<T>) -> I + Send + Sync + 'static,
+    ) -> Dataset<I::Item>
+    where
+        I: IntoIterator<Item: Record, IntoIter: Send + 'static>,
+    {
+        self.map_partitions_with((), move |(), records| f(records))
+    }
+
+    /// Like [`map_partitions`](Self::map_partitions), but `f` also receives a reference to `state`.
+    #[track_caller]
+    pub fn map_partitions_with<S: Record, I>(
+        &self,
+        state: S,
+        f: impl Fn(&S, Partition<T>) -> I + Send + Sync + 'static,
+    ) -> Dataset<I::Item>
+    where
+        I: IntoIterator<Item: Record, IntoIter: Send + 'static>,
+    {
+        let state = (Arc::new(state), Code::new(f));
+        self.then(move |records| {
+            records.map_partitions_with(state.clone(), |(state, f), records| {
+                f(state, records).into_iter()
+            })
+        })
+    }
+
     /// Merges all records into one. Gives `None` if there are no records.
     #[track_caller]
     pub fn reduce(&self, merge: impl Fn(T, T) -> T + Send + Sync + 'static) -> Result<Option<T>> {
@@ -244,9 +309,26 @@ impl<T: Record> Dataset<T> {
     /// The records as an RDD. As with [`DataFrame::rdd`], this call runs any earlier stages.
     #[track_caller]
     pub fn rdd(&self) -> Rdd<T> {
-        match &self.source {
-            Source::Rdd(records) => records.clone(),
-            Source::Frame { rows, pipeline, .. } => pipeline(&rows.batch_rdd()),
+        match self.try_rdd() {
+            Ok(records) => records,
+            Err(error) => self.session.context().failed(error),
+        }
+    }
+
+    /// The records as an RDD, or the error of an earlier stage.
+    fn try_rdd(&self) -> Result<Rdd<T>> {
+        with_deep_stack(|| match &self.source {
+            Source::Rdd(records) => Ok(records.clone()),
+            Source::Frame { rows, pipeline, .. } => Ok(pipeline(&rows.batch_rdd()?)),
+            Source::Deferred(make) => make(),
+        })
+    }
+
+    /// A dataset of the RDD that `make` gives when an action needs it.
+    fn deferred<U>(&self, make: impl Fn() -> Result<Rdd<U>> + Send + Sync + 'static) -> Dataset<U> {
+        Dataset {
+            session: self.session.clone(),
+            source: Source::Deferred(Arc::new(make)),
         }
     }
 
@@ -299,6 +381,11 @@ impl<T: Record> Dataset<T> {
                     Arc::new(move |batches, _, _| encode(&to_records(batches)));
                 rows.transform_step("into_df", Some(schema), transform)
             }
+            Source::Deferred(make) => {
+                let make = make.clone();
+                let rows = DeferredRows(Arc::new(move || Ok(encode(&make()?))));
+                DataFrame::of_computed(&self.session, Arc::new(rows), schema)
+            }
         }
     }
 
@@ -311,7 +398,7 @@ impl<T: Record> Dataset<T> {
             Source::Frame { rows, pipeline, .. } => {
                 let before = pipeline.clone();
                 let extended = move |batches: &Rdd<RecordBatch>| {
-                    let records = fatwood_functions::stack::with_deep_stack(|| before(batches));
+                    let records = with_deep_stack(|| before(batches));
                     site.around(|| step(&records))
                 };
                 Source::Frame {
@@ -319,6 +406,13 @@ impl<T: Record> Dataset<T> {
                     pipeline: Arc::new(extended),
                     only_decodes: false,
                 }
+            }
+            Source::Deferred(_) => {
+                let before = self.clone();
+                Source::Deferred(Arc::new(move || {
+                    let records = before.try_rdd()?;
+                    Ok(site.around(|| step(&records)))
+                }))
             }
         };
         Dataset {
@@ -333,7 +427,10 @@ impl<T: Record> Dataset<T> {
     fn run_action<R>(&self, action: impl Fn(&Rdd<T>) -> Result<R>) -> Result<R> {
         let site = Site::here("");
         match &self.source {
-            Source::Rdd(records) => Ok(site.around(|| action(records))?),
+            Source::Rdd(_) | Source::Deferred(_) => {
+                let records = self.try_rdd()?;
+                site.around(|| action(&records))
+            }
             Source::Frame { rows, pipeline, .. } => rows.run(&[], |compiled| {
                 let records = pipeline(&compiled.rows);
                 site.around(|| action(&records))
@@ -355,6 +452,7 @@ impl<T> Clone for Dataset<T> {
                 pipeline: pipeline.clone(),
                 only_decodes: *only_decodes,
             },
+            Source::Deferred(make) => Source::Deferred(make.clone()),
         };
         Self {
             session: self.session.clone(),

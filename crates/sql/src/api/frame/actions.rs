@@ -91,16 +91,15 @@ impl DataFrame {
     /// stages, and infers types from all the data.
     #[track_caller]
     pub fn rdd(&self) -> Rdd<Row> {
-        self.batch_rdd().flat_map(Row::from_batch)
+        match self.batch_rdd() {
+            Ok(batches) => batches.flat_map(Row::from_batch),
+            Err(error) => self.session.context().failed(error),
+        }
     }
 
-    /// The rows as an RDD of batches. An error in making it comes back from the RDD's actions.
-    #[track_caller]
-    pub(crate) fn batch_rdd(&self) -> Rdd<RecordBatch> {
-        let compiled = self
-            .settled()
-            .and_then(|rows| rows.run(&[], |compiled| Ok(compiled.rows)));
-        compiled.unwrap_or_else(|error| self.session.context().failed(error))
+    /// The rows as an RDD of batches, once the earlier stages have run.
+    pub(crate) fn batch_rdd(&self) -> Result<Rdd<RecordBatch>> {
+        self.settled()?.run(&[], |compiled| Ok(compiled.rows))
     }
 
     /// A [`Writer`], with which to say where and how the rows are written.

@@ -83,7 +83,6 @@ impl DataFrame {
     /// assert_eq!(none.count()?, 0);
     /// # Ok::<(), fatwood_sql::Error>(())
     /// ```
-    #[doc(alias = "mapInArrow")]
     #[track_caller]
     pub fn transform_batches(
         &self,

@@ -1,6 +1,6 @@
 //! DataFrames of rows that a program already has: values, an RDD or Arrow batches.
 
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use arrow::{
     array::{ArrayRef, AsArray, RecordBatch},
@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 
 use super::GUESSED_ROWS;
 use crate::{
-    DataFrame, Error, Result, Schema, Session,
+    DataFrame, Error, Result, Row, Schema, Session,
     environment::{SideTable, Unresolved},
     logical::Computed,
     plan::Operation,
@@ -63,6 +63,8 @@ impl Session {
 
     /// A DataFrame of an RDD's tuples or structs. They must fit `schema` as for
     /// [`create_data_frame`](Self::create_data_frame).
+    ///
+    /// The records may also be [`Row`]s, whose columns have the types of `schema`, in its order.
     #[track_caller]
     pub fn create_data_frame_from_rdd<T: Serialize + Send + 'static>(
         &self,
@@ -71,7 +73,11 @@ impl Session {
     ) -> Result<DataFrame> {
         let schema = Arc::new(schema.to_string().parse::<Schema>()?.to_arrow());
         let batches = rows.map_batches("to rows", schema.clone(), |schema, rows| {
-            Ok(vec![to_batch(&rows, schema)?])
+            let batch = match (&rows as &dyn Any).downcast_ref::<Vec<Row>>() {
+                Some(rows) => Row::to_batch(rows, schema)?,
+                None => to_batch(&rows, schema)?,
+            };
+            Ok(vec![batch])
         });
         DataFrame::of_rdd(self, batches, schema, GUESSED_ROWS)
     }
@@ -125,6 +131,15 @@ impl DataFrame {
             batches: rows,
             count,
         });
+        Self::of_computed(session, source, schema)
+    }
+
+    /// A DataFrame of the batches that `source` computes.
+    pub(crate) fn of_computed(
+        session: &Session,
+        source: Arc<dyn Computed>,
+        schema: SchemaRef,
+    ) -> Result<Self> {
         let mut side_table = SideTable::default();
         let rows = side_table.computed_rows.push(source);
         let records = Operation::Records { schema, rows };

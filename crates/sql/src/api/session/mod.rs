@@ -232,7 +232,7 @@ impl Session {
     /// unless that argument is an `Option`.
     ///
     /// The function must give the same result for the same arguments: it may run more or less often
-    /// than the query suggests.
+    /// than the query suggests. A panic in it is an error that names the line of this call.
     ///
     /// ```
     /// # let session = fatwood_sql::Session::local()?;
@@ -243,6 +243,7 @@ impl Session {
     /// # Ok::<(), fatwood_sql::Error>(())
     /// ```
     #[doc(alias = "udf")]
+    #[track_caller]
     pub fn register_function<A: DeserializeOwned, R: Serialize + DeserializeOwned>(
         &self,
         name: &str,
@@ -253,6 +254,7 @@ impl Session {
 
     /// Like [`register_function`](Self::register_function), but `function` also receives a
     /// reference to `state`.
+    #[track_caller]
     pub fn register_function_with<
         S: Record,
         A: DeserializeOwned,
@@ -270,6 +272,7 @@ impl Session {
 
     /// Like [`register_function`](Self::register_function), for a function that can fail. An error
     /// from `function` ends the query.
+    #[track_caller]
     pub fn register_try_function<
         A: DeserializeOwned,
         R: Serialize + DeserializeOwned,
@@ -284,6 +287,7 @@ impl Session {
 
     /// Like [`register_try_function`](Self::register_try_function), but `function` also receives a
     /// reference to `state`.
+    #[track_caller]
     pub fn register_try_function_with<
         S: Record,
         A: DeserializeOwned,
@@ -333,6 +337,7 @@ impl Session {
     /// # Ok::<(), fatwood_sql::Error>(())
     /// ```
     #[doc(alias = "udaf")]
+    #[track_caller]
     pub fn register_aggregate(&self, name: &str, empty: impl Aggregator) -> Result<()> {
         let function = UserFunction::aggregate(name, empty)?;
         self.set_function(name, function);
