@@ -304,9 +304,9 @@ fn partition_folders_fill_a_csvs_records() -> Result<()> {
     let cx = Watched::new();
     for (folder, header) in [("named", "wood,kg\n"), ("bare", "")] {
         let first = format!("{folder}/Year=2023/city=a%2Fb/1.csv");
-        write(&cx, &first, &format!("{header}oak,1.5\n"));
+        write(&cx, &first, format!("{header}oak,1.5\n"));
         let second = format!("{folder}/Year=2024/city=__HIVE_DEFAULT_PARTITION__/1.csv");
-        write(&cx, &second, &format!("{header}elm,2\n"));
+        write(&cx, &second, format!("{header}elm,2\n"));
 
         let files = Files::new(cx.folder.path().join(folder)).option("header", !header.is_empty());
         let sale = |year, wood: &str, city: Option<&str>, kg| Sale {
