@@ -53,6 +53,7 @@ encodable_functions! {
     <R> fn() -> R;
     <A, R> fn(&A) -> R;
     <A, B, R> fn(&A, &B) -> R;
+    <A, B, R> fn(&mut A, &B) -> R;
     <A, R> fn(&[u8], A) -> R;
     <A, B, C, R> fn(A, B, &C) -> R;
     <A, B, C, D, E, R> fn(A, B, &C, D, &mut E) -> R;

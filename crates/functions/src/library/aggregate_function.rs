@@ -1,5 +1,5 @@
-//! An aggregate function in a physical plan. A program's own travels with its state, and a built-in
-//! one by its name.
+//! An aggregate function in a physical plan. A program's own travels with its state, a fold or a
+//! statistic with its settings, and any other by its name.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use datafusion_expr::AggregateUDF;
 use datafusion_functions_aggregate::*;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{Statistic, UserAggregate, holistic::Holistic, moments};
+use super::{Statistic, UserAggregate, fold::FoldFunction, holistic::Holistic, moments};
 use crate::semantics::{checked_sum, nested_extreme};
 
 /// The accumulators that the library's aggregates are made of.
@@ -47,6 +47,7 @@ pub struct AggregateFunction(Arc<AggregateUDF>);
 enum Sent {
     Registered(UserAggregate),
     Holistic(Statistic),
+    Fold(FoldFunction),
     BuiltIn(String),
 }
 
@@ -54,7 +55,8 @@ impl AggregateFunction {
     /// Fails if an executor could not find `function`, so that threads take no other functions than
     /// a cluster does.
     pub fn new(function: &Arc<AggregateUDF>) -> Computed<Self> {
-        if function.inner().is::<UserAggregate>() || function.inner().is::<Holistic>() {
+        let inner = function.inner();
+        if inner.is::<UserAggregate>() || inner.is::<Holistic>() || inner.is::<FoldFunction>() {
             return Ok(Self(function.clone()));
         }
         Self::built_in(function.name())
@@ -101,6 +103,9 @@ impl Serialize for AggregateFunction {
         let sent = match self.0.inner().downcast_ref::<UserAggregate>() {
             Some(aggregate) => Sent::Registered(aggregate.copy()),
             None if let Some(statistic) = self.statistic() => Sent::Holistic(statistic.clone()),
+            None if let Some(fold) = self.0.inner().downcast_ref::<FoldFunction>() => {
+                Sent::Fold(fold.clone())
+            }
             None => Sent::BuiltIn(self.name().to_owned()),
         };
         sent.serialize(serializer)
@@ -112,6 +117,7 @@ impl<'de> Deserialize<'de> for AggregateFunction {
         match Sent::deserialize(deserializer)? {
             Sent::Registered(aggregate) => Ok(Self(Arc::new(aggregate.into()))),
             Sent::Holistic(statistic) => Ok(statistic.into()),
+            Sent::Fold(fold) => Ok(Self(Arc::new(fold.into()))),
             Sent::BuiltIn(name) => Self::built_in(&name).map_err(de::Error::custom),
         }
     }

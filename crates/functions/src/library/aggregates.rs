@@ -16,7 +16,9 @@ use super::{
     Entry, Invocation, WindowFunction, int,
     moments::{kurtosis, skewness},
     quantiles::{mode, percentile, percentile_approx, percentile_within_group},
+    selections::{collect_union, extremes_by},
     sums::{mean, sum_values, try_sum},
+    time_series::counter_diff,
 };
 use crate::{
     Result,
@@ -30,6 +32,8 @@ use crate::{
 pub struct CallClauses {
     pub is_distinct: bool,
     pub ignores_nulls: bool,
+    /// Whether the call says `RESPECT NULLS`.
+    pub respects_nulls: bool,
     pub filter: Option<Expr>,
     pub order: Vec<SortExpr>,
     /// The key of `WITHIN GROUP (ORDER BY key)`, and whether it ascends. It is set only for the
@@ -56,7 +60,7 @@ pub(super) const ALL: &[Entry] = &[
     ("try_sum", "number or interval", try_sum),
     ("avg mean try_avg", "number or timestamp or interval", mean),
     ("min max", "any", min_or_max),
-    ("min_by max_by", "any, any", min_by_or_max_by),
+    ("min_by max_by", "any, any, whole number?", min_by_or_max_by),
     (
         "first first_value any_value last last_value",
         "any, boolean?",
@@ -102,6 +106,7 @@ pub(super) const ALL: &[Entry] = &[
     ("kurtosis", "double", |f| statistic(f, kurtosis())),
     ("collect_list array_agg", "any", collect_list),
     ("collect_set", "any", collect_set),
+    ("collect_union", "array", collect_union),
     (
         "listagg string_agg",
         "string or binary, string or binary?",
@@ -147,6 +152,7 @@ pub(super) const WINDOWS: &[Entry] = &[
         Ok(f.window(WindowFunction::NthValue, arguments, f.type_of(0)))
     }),
     ("lag lead", "any, int?, any?", lag_or_lead),
+    ("counter_diff", "number, timestamp?", counter_diff),
 ];
 
 /// `count`: the number of rows in which no argument is null.
@@ -206,6 +212,9 @@ fn min_or_max(f: Invocation) -> Result<Typed> {
 /// `min_by(value, key)` and `max_by`: the value of the extreme `(key, value)` pair, among the rows
 /// whose key is not null.
 fn min_by_or_max_by(f: Invocation) -> Result<Typed> {
+    if f.arguments.len() == 3 {
+        return extremes_by(f);
+    }
     let extreme = nested_extreme(f.name == "max_by");
     let key = Typed::comparable(vec![f.arg(1)])?.remove(0);
     let pair = Typed::structure(vec![
@@ -402,6 +411,7 @@ impl CallClauses {
         let Self {
             is_distinct: distinct,
             ignores_nulls,
+            respects_nulls: _,
             filter,
             order,
             within_group: _,

@@ -8,6 +8,7 @@ use base64::{
         general_purpose::{NO_PAD, STANDARD},
     },
 };
+use data_encoding::{BASE32, BASE32_NOPAD};
 use md5::Md5;
 use sha1::Sha1;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
@@ -24,6 +25,12 @@ pub(super) const ALL: &[Entry] = &[
         f.kernel(STRING, |call| call.each(to_base64))
     }),
     ("unbase64", "string", unbase64),
+    ("to_base32", "binary", |f| {
+        f.kernel(STRING, |call| {
+            call.each_text(|bytes: &[u8], text| BASE32.encode_append(bytes, text))
+        })
+    }),
+    ("from_base32", "string", from_base32),
     ("to_binary try_to_binary", "string, string?", to_binary),
     ("md5", "binary", |f| {
         f.kernel(STRING, |call| call.each(digest::<Md5>))
@@ -104,6 +111,26 @@ fn unbase64(f: Invocation) -> Result<Typed> {
             NO_PAD.with_decode_allow_trailing_bits(true),
         );
         call.each(|text: &str| decoder.decode(text.bytes().filter(is_digit).collect::<Vec<_>>()))
+    })
+}
+
+/// `from_base32`, which ends at padding, and skips whatever else is no digit of Base32 in either case.
+fn from_base32(f: Invocation) -> Result<Typed> {
+    f.kernel(Binary, |call| {
+        let mut lenient = BASE32_NOPAD.specification();
+        lenient.check_trailing_bits = false;
+        let decoder = lenient.encoding().expect("it is Base32");
+        call.each(|text: &str| {
+            let mut digits: Vec<u8> = text
+                .bytes()
+                .take_while(|&byte| byte != b'=')
+                .map(|byte| byte.to_ascii_uppercase())
+                .filter(|byte| matches!(byte, b'A'..=b'Z' | b'2'..=b'7'))
+                .collect();
+            let whole_bytes = digits.len() * 5 / 8;
+            digits.truncate((whole_bytes * 8).div_ceil(5));
+            decoder.decode(&digits)
+        })
     })
 }
 

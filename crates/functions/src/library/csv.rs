@@ -199,7 +199,7 @@ fn write_records((dialect, declared): &(Dialect, DataType), call: &Call) -> Comp
 }
 
 /// Spells bytes as `[41 42]`.
-fn spell_bytes(bytes: &[u8]) -> String {
+pub(super) fn spell_bytes(bytes: &[u8]) -> String {
     let digits: Vec<String> = bytes.iter().map(|byte| format!("{byte:02X}")).collect();
     format!("[{}]", digits.join(" "))
 }

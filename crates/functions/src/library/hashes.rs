@@ -6,6 +6,7 @@ use arrow::{
     datatypes::{DataType::*, *},
 };
 use datafusion_common::Result as Computed;
+use smallvec::SmallVec;
 use twox_hash::XxHash64;
 
 use crate::semantics::{Call, normalised};
@@ -57,6 +58,21 @@ pub(super) fn without_variants(f: super::Invocation) -> crate::Result<super::Inv
     Ok(f)
 }
 
+/// Spark's MurmurHash3 of some bytes.
+pub(super) fn murmur3_of(seed: u32, bytes: &[u8]) -> u32 {
+    Murmur3::hash(seed.into(), bytes) as u32
+}
+
+/// The fewest bytes that hold an integer and its sign, as Java's `BigInteger.toByteArray` gives them.
+pub(super) fn shortest_bytes(integer: i128) -> SmallVec<[u8; 16]> {
+    let sign_bits = if integer < 0 {
+        integer.leading_ones()
+    } else {
+        integer.leading_zeros()
+    };
+    SmallVec::from_slice(&integer.to_be_bytes()[(sign_bits as usize - 1) / 8..])
+}
+
 /// The kernel of `hash`.
 pub(super) fn murmur3(call: &Call) -> Computed<ArrayRef> {
     let hashes = of_rows::<Murmur3>(call)?;
@@ -101,17 +117,9 @@ fn hash<A: Algorithm>(values: &dyn Array, row: usize, seed: u64) -> u64 {
         Decimal128(..=MAX_LONG_DIGITS, _) => {
             long(values.as_primitive::<Decimal128Type>().value(row) as i64)
         }
-        Decimal128(..) => {
-            // As Java's `BigInteger.toByteArray`: the fewest bytes that hold the digits and their
-            // sign.
-            let digits = values.as_primitive::<Decimal128Type>().value(row);
-            let sign_bits = if digits < 0 {
-                digits.leading_ones()
-            } else {
-                digits.leading_zeros()
-            };
-            bytes(&digits.to_be_bytes()[(sign_bits as usize - 1) / 8..])
-        }
+        Decimal128(..) => bytes(&shortest_bytes(
+            values.as_primitive::<Decimal128Type>().value(row),
+        )),
         Timestamp(TimeUnit::Nanosecond, _) => {
             let nanos = values.as_primitive::<TimestampNanosecondType>().value(row);
             long(nanos.div_euclid(1000))

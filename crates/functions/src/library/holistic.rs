@@ -28,8 +28,10 @@ use crate::{
 /// What is computed from all the values of a group.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Statistic {
-    /// The most frequent value, and the least of them if several tie.
-    Mode,
+    /// The most frequent value. If several tie, it is the least of them or the greatest.
+    Mode {
+        prefers_greatest: bool,
+    },
     Quantiles(Quantiles),
 }
 
@@ -46,7 +48,12 @@ impl Statistic {
     /// The aggregate function that computes the statistic.
     pub(super) fn function(self) -> Arc<AggregateUDF> {
         let name = match &self {
-            Self::Mode => "mode".to_owned(),
+            Self::Mode {
+                prefers_greatest: false,
+            } => "mode".to_owned(),
+            Self::Mode {
+                prefers_greatest: true,
+            } => "greatest_mode".to_owned(),
             Self::Quantiles(quantiles) => {
                 let kind = if quantiles.interpolates {
                     ""
@@ -71,8 +78,9 @@ impl Statistic {
     pub fn of_groups(&self, groups: ArrayRef) -> Result<ArrayRef> {
         let result = self.result_type(&groups.as_list::<i32>().value_type());
         let mut call = Call::unary(groups, result);
-        let Self::Quantiles(quantiles) = self else {
-            return most_frequent(&call);
+        let quantiles = match self {
+            Self::Mode { prefers_greatest } => return most_frequent(prefers_greatest, &call),
+            Self::Quantiles(quantiles) => quantiles,
         };
         let fractions = Float64Array::from_iter_values(quantiles.fractions());
         call.arguments.push(one_list(Arc::new(fractions)));
@@ -85,7 +93,7 @@ impl Statistic {
 
     fn result_type(&self, value_type: &DataType) -> DataType {
         match self {
-            Self::Mode => value_type.clone(),
+            Self::Mode { .. } => value_type.clone(),
             Self::Quantiles(_) => array_of(value_type.clone()),
         }
     }

@@ -11,17 +11,22 @@ mod aggregate_function;
 mod aggregates;
 mod array_comparisons;
 mod arrays;
+mod bitmaps;
 mod bits;
 mod bytes;
 mod charsets;
+mod ciphers;
 mod clock_times;
 mod conditions;
 mod csv;
 mod date_patterns;
+mod decimal_format;
+mod fold;
 mod format_string;
 mod generators;
 mod hashes;
 mod holistic;
+mod java_random;
 mod java_regex;
 mod json;
 mod lambdas;
@@ -40,7 +45,10 @@ mod pool;
 mod quantiles;
 mod random;
 mod regression;
+mod selections;
+mod sentences;
 mod sequence;
+mod sketches;
 mod soundex;
 mod sums;
 mod text;
@@ -48,14 +56,18 @@ mod text_checks;
 mod time;
 mod time_formats;
 mod time_parts;
+mod time_series;
 mod time_windows;
 mod url;
 mod user;
 mod variants;
+mod vectors;
 mod window_function;
+mod xml;
 
 use std::{
     collections::BTreeMap,
+    ops::RangeInclusive,
     sync::{
         Arc, LazyLock,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -124,6 +136,7 @@ const FAMILIES: &[(&str, Kind, &[Entry])] = &[
     ("Masks and checks of text", Kind::Scalar, text_checks::ALL),
     ("Patterns", Kind::Scalar, matching::ALL),
     ("Bytes and hashes", Kind::Scalar, bytes::ALL),
+    ("Encryption", Kind::Scalar, ciphers::ALL),
     ("Character sets", Kind::Scalar, charsets::ALL),
     ("Dates and times", Kind::Scalar, time::ALL),
     ("Dates and times from parts", Kind::Scalar, time_parts::ALL),
@@ -140,9 +153,28 @@ const FAMILIES: &[(&str, Kind, &[Entry])] = &[
         variants::AGGREGATES,
     ),
     ("CSV", Kind::Scalar, csv::ALL),
+    ("XML", Kind::Scalar, xml::ALL),
+    ("Vectors", Kind::Scalar, vectors::ALL),
+    ("Bitmaps", Kind::Scalar, bitmaps::ALL),
+    ("Sketches", Kind::Scalar, sketches::ALL),
     ("Generators", Kind::Generator, generators::ALL),
     ("Aggregates", Kind::Aggregate, aggregates::ALL),
     ("Linear regression", Kind::Aggregate, regression::ALL),
+    (
+        "Aggregates of vectors",
+        Kind::Aggregate,
+        vectors::AGGREGATES,
+    ),
+    (
+        "Aggregates of bitmaps",
+        Kind::Aggregate,
+        bitmaps::AGGREGATES,
+    ),
+    (
+        "Aggregates of sketches",
+        Kind::Aggregate,
+        sketches::AGGREGATES,
+    ),
     ("Windows", Kind::Window, aggregates::WINDOWS),
 ];
 
@@ -353,6 +385,10 @@ fn coerce(kind: &str, actual: &DataType, zone: &Zone) -> Option<DataType> {
         ("timestamp", Timestamp(_, None)) => crate::types::NTZ,
         ("timestamp" | "instant", Date32 | Timestamp(..) | Null | &STRING) => timestamp(zone),
         ("time", &TIME | Null | &STRING) => TIME,
+        // These three take no text, since Spark does not cast it for the functions that have them.
+        ("bytes", Binary | Null) => Binary,
+        ("whole number", _) if actual.is_integer() || *actual == Null => Int64,
+        ("vector", List(item)) if item.data_type().is_numeric() => array_of(Float32),
         ("array", Null) => array_of(Null),
         _ => return None,
     })
@@ -460,6 +496,44 @@ impl Invocation {
         self.folded(position)?
             .as_integer()
             .ok_or_else(|| self.needs_literal(position))
+    }
+
+    /// The value of an optional argument, which must be a constant integer in `range`.
+    fn integer_within<T: TryFrom<i64>>(
+        &self,
+        position: usize,
+        range: RangeInclusive<i64>,
+    ) -> Result<Option<T>> {
+        if position >= self.arguments.len() {
+            return Ok(None);
+        }
+        let value = self.literal_integer(position)?;
+        match T::try_from(value) {
+            Ok(fitted) if range.contains(&value) => Ok(Some(fitted)),
+            _ => self.refuse(&format!(
+                "takes a number from {} to {} as argument {}, not {value}",
+                range.start(),
+                range.end(),
+                position + 1
+            )),
+        }
+    }
+
+    /// The value of an argument that must be a constant double.
+    fn literal_double(&self, position: usize) -> Result<f64> {
+        match self.folded(position)?.expr.as_literal() {
+            Some(ScalarValue::Float64(Some(value))) => Ok(*value),
+            _ => Err(self.needs_literal(position)),
+        }
+    }
+
+    /// An argument that must be constant, as a literal.
+    fn constant(&self, position: usize) -> Result<Typed> {
+        let folded = self.folded(position)?;
+        match folded.expr.as_literal() {
+            Some(_) => Ok(folded),
+            None => Err(self.needs_literal(position)),
+        }
     }
 
     /// The value of an argument that must be a constant boolean.

@@ -183,8 +183,11 @@ fn with_lengths_of_intervals(mut f: Invocation) -> Result<Invocation> {
 
 /// `format_number(number, places)`: the number as text, with commas between its thousands.
 fn format_number(f: Invocation) -> Result<Typed> {
+    if f.type_of(1) == STRING {
+        return super::decimal_format::format_by_pattern(f);
+    }
     if !f.type_of(1).is_integer() && !f.type_of(1).is_null() {
-        return f.refuse("takes a number of places, and no pattern");
+        return f.refuse("takes a number of places or a pattern");
     }
     let places = f.arg(1).cast(&Int32)?;
     if let Some((precision, scale)) = decimal::shape(&f.type_of(0)) {

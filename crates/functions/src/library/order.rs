@@ -96,12 +96,22 @@ impl Order {
         position_in(scratch.0[rank])
     }
 
-    /// A position in `range` of the most frequent value, or of the least one if several tie.
-    pub fn most_frequent(&self, range: Range<usize>, scratch: &mut Sorted) -> Option<usize> {
+    /// A position in `range` of the most frequent value. If several tie, it is of the least or the greatest.
+    pub fn most_frequent(
+        &self,
+        range: Range<usize>,
+        prefers_greatest: bool,
+        scratch: &mut Sorted,
+    ) -> Option<usize> {
         if self.tie_breaker.is_some() || range.len() < MIN_COUNTED_VALUES {
             self.sort(range, scratch);
             // Of runs that tie, `max_by_key` gives the last that it sees.
-            return Some(self.runs(scratch).rev().max_by_key(|run| run.length)?.first);
+            let longest = if prefers_greatest {
+                self.runs(scratch).max_by_key(|run| run.length)
+            } else {
+                self.runs(scratch).rev().max_by_key(|run| run.length)
+            };
+            return Some(longest?.first);
         }
         let mut runs: HashMap<u128, Run> = HashMap::default();
         for &entry in &self.entries[range] {
@@ -110,9 +120,10 @@ impl Order {
                 .or_insert(Run { first, length: 0 })
                 .length += 1;
         }
+        let preference = |prefix: u128| if prefers_greatest { !prefix } else { prefix };
         let (_, longest) = runs
             .iter()
-            .min_by_key(|(prefix, run)| (Reverse(run.length), **prefix))?;
+            .min_by_key(|(prefix, run)| (Reverse(run.length), preference(**prefix)))?;
         Some(longest.first)
     }
 

@@ -83,19 +83,26 @@ pub(super) fn percentile_approx(mut f: Invocation) -> Result<Typed> {
 
 /// `mode`: the most frequent value, and the least of them if several tie.
 pub(super) fn mode(mut f: Invocation) -> Result<Typed> {
+    let mut prefers_greatest = false;
     match (f.over.within_group.take(), f.arguments.len()) {
-        (Some((values, true)), 0) => f.arguments.push(values),
-        (Some((_, false)), 0) => {
-            return f.refuse("gives the least of the values that tie, and takes no DESC");
+        (Some((values, ascends)), 0) => {
+            f.arguments.push(values);
+            prefers_greatest = !ascends;
         }
         (None, 1..) => {}
         _ => return f.refuse("takes a value, or else WITHIN GROUP (ORDER BY value)"),
     }
     if has_whole_groups(&f) {
-        return Ok(f.aggregate(Statistic::Mode.function(), [f.arg(0)], f.type_of(0)));
+        let statistic = Statistic::Mode { prefers_greatest };
+        return Ok(f.aggregate(statistic.function(), [f.arg(0)], f.type_of(0)));
     }
     let values = f.call_aggregate("collect_list", [f.arg(0)])?;
-    Ok(Kernel::new("mode", f.type_of(0), most_frequent).call([values]))
+    let name = if prefers_greatest {
+        "greatest_mode"
+    } else {
+        "mode"
+    };
+    Ok(Kernel::with(name, f.type_of(0), prefers_greatest, most_frequent).call([values]))
 }
 
 /// The quantile for a fraction, or an array of quantiles for an array of fractions.
@@ -189,11 +196,11 @@ pub(super) fn discrete_rank(count: usize, fraction: f64) -> usize {
 }
 
 /// The kernel of `mode`, which takes each group's values.
-pub(super) fn most_frequent(call: &Call) -> Computed<ArrayRef> {
+pub(super) fn most_frequent(prefers_greatest: &bool, call: &Call) -> Computed<ArrayRef> {
     let (pool, order) = Pool::ordered(&call.arguments, 1)?;
     let mut sorted = Sorted::default();
     pool.pick(call, |row| {
-        order.most_frequent(pool.items(0, row)?, &mut sorted)
+        order.most_frequent(pool.items(0, row)?, *prefers_greatest, &mut sorted)
     })
 }
 

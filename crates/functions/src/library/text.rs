@@ -66,9 +66,12 @@ pub(super) const ALL: &[Entry] = &[
         overlay,
     ),
     ("locate position", "string, string, int?", locate),
-    ("instr", "string, string", |f| {
-        f.call("locate", [f.arg(1), f.arg(0)])
-    }),
+    ("instr", "string, string, int?, int?", instr),
+    (
+        "sentences",
+        "string, string?, string?",
+        super::sentences::sentences,
+    ),
     ("find_in_set", "string, string", find_in_set),
     (
         "contains startswith endswith",
@@ -336,6 +339,34 @@ fn locate(f: Invocation) -> Result<Typed> {
                 Some(_) if part.is_empty() => 1,
                 Some(offset) => rest[..offset].chars().count() as i32 + start as i32,
             }
+        })
+    })
+}
+
+/// `instr(text, part, start, occurrence)`. A negative start counts from the end, and searches backwards.
+/// Occurrences may overlap.
+fn instr(f: Invocation) -> Result<Typed> {
+    if f.arguments.len() == 2 {
+        return f.call("locate", [f.arg(1), f.arg(0)]);
+    }
+    f.with_defaults(3, [int(1)]).kernel(Int32, |call| {
+        call.each(|(text, part, start, occurrence): (&str, &str, i64, i64)| {
+            if occurrence < 1 {
+                return Err(format!("instr counts occurrences from 1, not {occurrence}"));
+            }
+            if part.is_empty() {
+                return Ok(1);
+            }
+            let skipped = (start.unsigned_abs() as usize).wrapping_sub(1);
+            let earlier = occurrence as usize - 1;
+            let offsets = text.char_indices().map(|(offset, _)| offset);
+            let is_found = |offset: &usize| text[*offset..].starts_with(part);
+            let found = if start < 0 {
+                offsets.rev().skip(skipped).filter(is_found).nth(earlier)
+            } else {
+                offsets.skip(skipped).filter(is_found).nth(earlier)
+            };
+            Ok(found.map_or(0, |offset| text[..offset].chars().count() as i32 + 1))
         })
     })
 }

@@ -19,6 +19,11 @@ use crate::{
 const MAX_OVERLAP: i64 = 10_000;
 
 pub(super) const ALL: &[Entry] = &[
+    (
+        "time_bucket",
+        "any, timestamp, timestamp?",
+        super::time_series::time_bucket,
+    ),
     ("#window", "timestamp, any, any?, any?", windows),
     ("window_time", "any", |f| {
         let end = f.arg(0).field("end")?;

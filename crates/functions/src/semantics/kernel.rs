@@ -5,7 +5,7 @@ use std::{
     fmt,
     hash::{Hash, Hasher},
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
@@ -72,6 +72,11 @@ pub struct Call {
 trait Body: Any + Send + Sync {
     fn run(&self, call: &Call) -> Result<ArrayRef>;
 
+    /// The body for a new attempt, if attempts cannot share this one.
+    fn restarted(&self) -> Option<Arc<dyn Body>> {
+        None
+    }
+
     /// Encodes the body for an executor.
     fn seal(&self) -> crate::Result<Sealed<Arc<dyn Body>>>;
 }
@@ -83,6 +88,20 @@ type Run<S> = fn(&S, &Call) -> Result<ArrayRef>;
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "S: Record")]
 struct Bound<S>(S, Function<Run<S>>);
+
+/// The code of a kernel that has a memory `M`.
+type RunOn<M> = fn(&mut M, &Call) -> Result<ArrayRef>;
+
+/// A function, with what it remembers from the earlier batches of one attempt.
+struct Remembering<M> {
+    run: RunOn<M>,
+    memory: Mutex<M>,
+}
+
+/// A [`Remembering`] body as it travels, which is without its memory.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(bound = "M: 'static")]
+struct Forgetful<M>(Function<RunOn<M>>);
 
 impl Kernel {
     /// The bits of a row's number that hold its place in its partition.
@@ -105,6 +124,23 @@ impl Kernel {
             is_try,
         };
         Self::assemble(traits, Arc::new(Bound(state, Function(run))), 0)
+    }
+
+    /// A volatile kernel whose `run` has a memory, which lasts from the first batch of an attempt to
+    /// its last.
+    pub fn with_memory<M: Clone + Default + Send + 'static>(
+        name: &str,
+        result: DataType,
+        run: RunOn<M>,
+    ) -> Self {
+        let traits = Traits {
+            name: name.to_owned(),
+            parameters: Vec::new(),
+            result,
+            is_volatile: true,
+            is_try: false,
+        };
+        Self::assemble(traits, Remembering::start(run), 0)
     }
 
     fn assemble(traits: Traits, body: Arc<dyn Body>, partition: usize) -> Self {
@@ -130,7 +166,8 @@ impl Kernel {
 
     /// A copy for one attempt at `partition`, which numbers its rows from that partition's start.
     pub fn for_partition(&self, partition: usize) -> Self {
-        Self::assemble(self.traits.clone(), self.body.clone(), partition)
+        let body = self.body.restarted().unwrap_or_else(|| self.body.clone());
+        Self::assemble(self.traits.clone(), body, partition)
     }
 
     /// Whether a program has registered the function.
@@ -336,6 +373,37 @@ impl<S: Record> Body for Bound<S> {
 impl<S: Record> Unseal<Arc<dyn Body>> for Bound<S> {
     fn unseal(self) -> crate::Result<Arc<dyn Body>> {
         Ok(Arc::new(self))
+    }
+}
+
+impl<M: Clone + Default + Send + 'static> Remembering<M> {
+    fn start(run: RunOn<M>) -> Arc<dyn Body> {
+        Arc::new(Self {
+            run,
+            memory: Mutex::default(),
+        })
+    }
+}
+
+impl<M: Clone + Default + Send + 'static> Body for Remembering<M> {
+    fn run(&self, call: &Call) -> Result<ArrayRef> {
+        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        (self.run)(&mut memory, call)
+    }
+
+    fn restarted(&self) -> Option<Arc<dyn Body>> {
+        Some(Self::start(self.run))
+    }
+
+    fn seal(&self) -> crate::Result<Sealed<Arc<dyn Body>>> {
+        Sealed::new(&Forgetful(Function(self.run)), Codec::Compact)
+    }
+}
+
+impl<M: Clone + Default + Send + 'static> Unseal<Arc<dyn Body>> for Forgetful<M> {
+    fn unseal(self) -> crate::Result<Arc<dyn Body>> {
+        let Self(Function(run)) = self;
+        Ok(Remembering::start(run))
     }
 }
 

@@ -206,6 +206,7 @@ impl Analyzer {
         let over = CallClauses {
             is_distinct,
             ignores_nulls: nulls == Some(ast::NullTreatment::IgnoreNulls),
+            respects_nulls: nulls == Some(ast::NullTreatment::RespectNulls),
             filter: conditions.into_iter().reduce(Expr::and),
             order,
             within_group,
@@ -278,6 +279,8 @@ impl Lambdas for LambdaArguments<'_> {
                     |analyzer| analyzer.expr(&lambda.body, self.scope),
                 )
             }
+            // As in Spark, any other expression is a lambda that ignores its parameters.
+            body if !matches!(body, Sql::Lambda(_)) => self.analyzer.expr(body, self.scope),
             _ => Err(Error::Plan(format!(
                 "argument {} must be a lambda such as x -> x + 1, with at most {} parameters",
                 position + 1,

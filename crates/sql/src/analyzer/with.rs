@@ -204,7 +204,15 @@ impl Analyzer {
 
     /// Whether `table` may call a random function. Every use of such a table must see the same rows.
     fn is_random(&self, table: &ast::Cte) -> bool {
-        const RANDOM: [&str; 4] = ["rand", "randn", "random", "uuid"];
+        const RANDOM: [&str; 7] = [
+            "aes_encrypt",
+            "rand",
+            "randn",
+            "random",
+            "randstr",
+            "uniform",
+            "uuid",
+        ];
         // The functions in SQL may call each other, so they are all taken to be random if one is.
         let has_random_function = || {
             let environment = &self.environment;

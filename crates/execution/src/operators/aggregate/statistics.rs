@@ -45,7 +45,9 @@ pub(super) fn of_values(
     context: &TaskContext,
 ) -> Result<ArrayRef> {
     let found = match statistic {
-        Statistic::Mode => mode(sorted(values(), value_type, context)?)?,
+        Statistic::Mode { prefers_greatest } => {
+            mode(sorted(values(), value_type, context)?, *prefers_greatest)?
+        }
         Statistic::Quantiles(wanted) => quantiles(wanted, value_type, values, context)?,
     };
     match found {
@@ -81,8 +83,8 @@ fn copy_of(values: &ArrayRef, row: usize) -> Result<ArrayRef> {
     )?)?)
 }
 
-/// The value of the first of the longest runs in `sorted`, if it has any values.
-fn mode(sorted: Batches) -> Result<Option<ArrayRef>> {
+/// The value of the first or the last of the longest runs in `sorted`, if it has any values.
+fn mode(sorted: Batches, prefers_last: bool) -> Result<Option<ArrayRef>> {
     let mut best: Option<ArrayRef> = None;
     let mut best_length = 0;
     let mut previous: Option<ArrayRef> = None;
@@ -105,7 +107,7 @@ fn mode(sorted: Batches) -> Result<Option<ArrayRef>> {
                 compare(row - 1, row).is_eq()
             };
             length = if is_repeat { length + 1 } else { 1 };
-            if length > best_length {
+            if length > best_length || (prefers_last && length == best_length) {
                 best_length = length;
                 best_row = Some(row);
             }
