@@ -14,7 +14,7 @@ from conformance.results import compare
 # Their answers depend on chance, the moment, the machine or the order of a set.
 UNREPEATABLE = re.compile(
     r"\b(rand\w*|uniform|uuid|shuffle|now|curdate|current_\w+|localtime\w*|user|session_user|version|collect_set"
-    r"|input_file_\w+|\w*reflect|java_method)\b|unix_timestamp\(\)",
+    r"|input_file_\w+|\w*reflect|java_method)\b|unix_timestamp\(\)|aes_encrypt\((?!.*(ECB|unhex))",
     re.IGNORECASE,
 )
 

@@ -121,6 +121,7 @@ NUMBERS = [
 # A timestamp within about 70 years of 1970.
 MOMENT = "timestamp_seconds({int})"
 DUCK_MOMENT = "make_timestamp(CAST({0} AS BIGINT) * 1000000)"
+KEY = "'sixteen byte key'"
 TEXTS_AND_DATES = [
     Form("string", "({string} || {string})"),
     Form("string", "concat({string}, {int})", "({0} || CAST({1} AS VARCHAR))"),
@@ -156,6 +157,18 @@ TEXTS_AND_DATES = [
     Form("string", "substr(typeof({bigint}), 1, 3)", "if({0} IS NULL, 'big', 'big')"),
     Form("int", "length({string})"),
     Form("int", "instr({string}, 'b')"),
+    Form("int", "instr({string}, 'a', 2)", "(instr(substr({0}, 2), 'a') + sign(instr(substr({0}, 2), 'a')))"),
+    Form("string", "string(from_base32(to_base32({string})))", "CAST({0} AS VARCHAR)"),
+    Form("string", f"string(aes_decrypt(aes_encrypt({{string}}, {KEY}, 'ECB'), {KEY}, 'ECB'))", "CAST({0} AS VARCHAR)"),
+    Form("string", "format_number({int}, '#,##0')", "format('{{:,}}', CAST({0} AS BIGINT))"),
+    Form("int", "from_csv(to_csv(named_struct('m', 1, 'n', {int})), 'm INT, n INT').n", "CAST({0} AS INT)"),
+    Form("int", "from_xml(to_xml(named_struct('n', {int})), 'n INT').n", "CAST({0} AS INT)"),
+    Form("bigint", "xpath_long(to_xml(named_struct('n', {int})), 'sum(ROW/n)')", "CAST(coalesce({0}, 0) AS BIGINT)"),
+    Form(
+        "string",
+        f"CAST(time_bucket(INTERVAL 15 MINUTE, {MOMENT}) AS STRING)",
+        f"CAST(time_bucket(INTERVAL 15 MINUTE, {DUCK_MOMENT}) AS VARCHAR)",
+    ),
     Form("int", "year({date})"),
     Form("int", "month({date})"),
     Form("int", "dayofweek({date})", "(dayofweek({0}) + 1)"),
@@ -181,6 +194,11 @@ NESTED_VALUES = [
     Form("ints", "concat({ints}, {ints})", strictly("list_concat({0}, {1})")),
     Form("ints", "sort_array({ints})", "list_sort({0}, 'ASC', 'NULLS FIRST')"),
     Form("doubles", "array_sort({doubles})", "list_sort({0}, 'ASC', 'NULLS LAST')"),
+    Form(
+        "ints",
+        "array_sort(array_compact({ints}), (a, b) -> if(a < b, 1, if(a > b, -1, 0)))",
+        "list_reverse_sort(list_filter({0}, lambda item: item IS NOT NULL))",
+    ),
     Form("ints", "slice({ints}, 1, 2)", "list_slice({0}, 1, 2)"),
     Form("ints", "transform({ints}, $x -> {int of int})", "list_transform({0}, lambda $x: {1})"),
     Form("doubles", "transform({doubles}, $x -> {double of double})", "list_transform({0}, lambda $x: {1})"),
@@ -204,6 +222,21 @@ SPARK_SCALARS = [
     Form("T", "map(1, {T}, 2, {T})[{int}]", ONLY_SPARK),
     Form("decimal", "({decimal} / 7)", ONLY_SPARK),
     Form("string", "concat({int} % 5 - 1 || {string})", ONLY_SPARK),
+    Form("int", "hash({T}, {string})", ONLY_SPARK),
+    Form("int", "instr({string}, {string}, {int} % 3, 2)", ONLY_SPARK),
+    Form("int", "size(flatten(sentences({string})))", ONLY_SPARK),
+    Form("bigint", "bitmap_bit_position({bigint})", ONLY_SPARK),
+    Form("bigint", "bitmap_bucket_number({bigint})", ONLY_SPARK),
+    Form("double", "double(vector_inner_product(array(float({int})), array(float({int}))))", ONLY_SPARK),
+    Form("double", "double(vector_norm(array(float({int}), 1F), 1F))", ONLY_SPARK),
+    Form("decimal", "try_to_number({string}, '999D99')", ONLY_SPARK),
+    Form("date", "CAST({date} + make_interval(0, {int} % 20, 0, 1) AS DATE)", ONLY_SPARK),
+    Form("string", "to_char({int}, 'S9,999.00')", ONLY_SPARK),
+    Form("string", "to_csv(named_struct('n', {int}, 's', {string}))", ONLY_SPARK),
+    Form("string", "to_xml(named_struct('_n', {int}, 'a', {ints}, 'p', {pair}))", ONLY_SPARK),
+    Form("string", "hex(hmac('key', {string}))", ONLY_SPARK),
+    Form("string", "format_number({decimal}, '0.0;(0.0)')", ONLY_SPARK),
+    Form("string", f"string(convert_timezone('Asia/Tokyo', 'Europe/Oslo', {MOMENT}))", ONLY_SPARK),
 ]
 
 # `$over` stands where a FILTER or an OVER may go. Doubles are summed only as quarters, whose sums are exact in any order.
@@ -253,6 +286,27 @@ GROUP_AGGREGATES = [
     Form("double", "median({int} % 1000)$over"),
     Form("double", "percentile({int} % 1000, 0.25)$over", "quantile_cont({0} % 1000, 0.25)$over"),
     Form("int", "percentile_approx({int}, 0.5)$over", "quantile_disc({0}, 0.5)$over"),
+    Form("double", "percentile_cont(0.25) WITHIN GROUP (ORDER BY {int} % 1000)$over"),
+    Form(
+        "double",
+        "percentile_disc(0.5) WITHIN GROUP (ORDER BY {int})$over",
+        "CAST(quantile_disc({0}, 0.5)$over AS DOUBLE)",
+    ),
+    Form("bigint", "try_sum({int})$over", "CAST(sum({0})$over AS BIGINT)"),
+    Form("bigint", "regr_count({int}, {double})$over", "count({0} + CAST({1} AS DOUBLE))$over"),
+    Form("double", "regr_avgx({int}, {int} % 1000)$over", "avg(CASE WHEN {0} IS NOT NULL THEN {1} % 1000 END)$over"),
+    # A sketch is exact as long as it has met few different values.
+    Form("bigint", "theta_sketch_estimate(theta_sketch_agg({int} % 1000)$over)", "count(DISTINCT {0} % 1000)$over"),
+    Form("bigint", "hll_sketch_estimate(hll_sketch_agg({int} % 20)$over)", "count(DISTINCT {0} % 20)$over"),
+    Form("bigint", "bitmap_count(bitmap_construct_agg({int} % 1000 + 1000)$over)", "count(DISTINCT {0} % 1000)$over"),
+    Form("bigint", "kll_sketch_get_n_bigint(kll_sketch_agg_bigint({bigint})$over)", "count({0})$over"),
+    Form(
+        "bigint",
+        "tuple_sketch_summary_integer(tuple_sketch_agg_integer(1, {int} % 100)$over)",
+        "CAST(coalesce(sum({0} % 100)$over, 0) AS BIGINT)",
+    ),
+    Form("ints", "max_by({int}, {0}, 3)$over", "list_reverse_sort(max(CAST({0} AS INT), 3)$over)"),
+    Form("ints", "sort_array(collect_union({ints})$over)", "list_sort(list_distinct(coalesce(flatten(list({0})$over), [])))"),
     Form("bigint", "sum({bigint})$over", "CAST(sum({0})$over AS BIGINT)", may_fail=True),
 ]
 RANKS = [
