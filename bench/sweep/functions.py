@@ -180,7 +180,7 @@ to_date(moment) | moment::DATE
 to_json(named_struct('n', n, 'name', name)) | to_json({'n': n, 'name': name})::VARCHAR
 to_number(price_text, '9999.99') | price_text::DECIMAL(6, 2)
 to_timestamp(local_text, 'dd/MM/yyyy HH:mm') | strptime(local_text, '%d/%m/%Y %H:%M')
-to_xml(named_struct('n', n), map('indent', '')) | '<ROW><n>' || n || '</n></ROW>'
+to_xml(named_struct('n', n), map('indent', '')) | '<ROW><n>' || n || '</n></ROW>' || chr(10)
 transform(numbers, v -> v * 2 + 1) | list_transform(numbers, lambda v: v * 2 + 1)
 transform(words, w -> upper(w)) | list_transform(words, lambda w: upper(w))
 trim(padded)

@@ -255,16 +255,23 @@ fn statistic(f: Invocation, function: Arc<AggregateUDF>) -> Result<Typed> {
         .with_one_nan())
 }
 
-/// `collect_list`: an array of the values that are not null. It is empty if there are none.
+/// `collect_list`: an array of the values, without nulls unless it says `RESPECT NULLS`. It is empty if there are none.
 fn collect_list(mut f: Invocation) -> Result<Typed> {
-    f.over.ignores_nulls = true;
+    if f.over.respects_nulls && f.over.is_distinct {
+        return collect_set(f);
+    }
+    f.over.ignores_nulls = !f.over.respects_nulls;
     let result = array_of(f.type_of(0));
     let collected = f.aggregate(array_agg::array_agg_udaf(), [f.arg(0)], result);
     Typed::coalesce(vec![collected, f.call("array", [])?])
 }
 
-/// `collect_set`: an array of the distinct values that are not null.
+/// `collect_set`: an array of the distinct values, without a null unless it says `RESPECT NULLS`.
 fn collect_set(mut f: Invocation) -> Result<Typed> {
+    if f.over.respects_nulls {
+        let alone = f.call("array", [f.arg(0)])?;
+        return collect_union(f.with_arguments([alone]));
+    }
     f.over.is_distinct = f.over.window.is_none();
     f.call(
         "array_distinct",
@@ -342,8 +349,12 @@ impl Invocation {
         name: &str,
         arguments: impl IntoIterator<Item = Typed>,
     ) -> Result<Typed> {
+        let over = CallClauses {
+            respects_nulls: false,
+            ..self.over.clone()
+        };
         self.setting
-            .call_over(name, arguments.into_iter().collect(), self.over.clone())
+            .call_over(name, arguments.into_iter().collect(), over)
     }
 
     /// An argument that must be a constant integer of at least 1, as a literal.

@@ -49,6 +49,16 @@ pub(super) fn percentile_within_group(mut f: Invocation) -> Result<Typed> {
     if f.over.is_distinct {
         return f.refuse("takes no DISTINCT");
     }
+    let has_ordered_window = f
+        .over
+        .window
+        .as_ref()
+        .is_some_and(|(_, order, _)| !order.is_empty());
+    if has_ordered_window || !has_whole_groups(&f) {
+        return f.refuse(
+            "takes a window with no order or frame; percentile(value, fraction) takes any",
+        );
+    }
     let range = IntervalRange::of(&values.data_type);
     let numbers = match range {
         Some(_) => values.count()?,

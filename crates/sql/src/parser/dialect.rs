@@ -116,6 +116,10 @@ impl Dialect for Spark {
             }));
         }
 
+        if is_tuple_with_names(parser) {
+            return Some(parser.parse_function(Ident::new("struct").into()));
+        }
+
         let Token::Word(word) = &parser.peek_token_ref().token else {
             return None;
         };
@@ -127,6 +131,7 @@ impl Dialect for Spark {
         let is_call = *next == Token::LParen;
         let is_plain_call = is_call && !starts_query(&parser.peek_nth_token_ref(2).token);
         let is_before_text = matches!(next, Token::SingleQuotedString(_));
+        let is_before_hex = matches!(next, Token::SingleQuotedString(digits) if digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
         let is_before_number = matches!(next, Token::Number(..) | Token::Minus | Token::Plus);
 
         Some(match &*name {
@@ -139,6 +144,7 @@ impl Dialect for Spark {
                 parser.parse_identifier().map(Expr::Identifier)
             }
             "timestamp_ltz" | "timestamp_ntz" if is_before_text => typed_string(parser),
+            "x" if is_before_hex => spaced_hex_literal(parser),
             "not" if is_lambda_exists(parser, 1) => negation(parser),
             // The parser has a syntax of its own for these, which are ordinary functions in Spark.
             "array" | "ceil" | "current_catalog" | "floor" | "map" | "struct" if is_plain_call => {
@@ -196,6 +202,23 @@ fn enclosed<'a>(parser: &'a Parser, ahead: usize) -> impl Iterator<Item = &'a To
     });
     // The first token is the opening parenthesis itself.
     tokens.skip(1)
+}
+
+/// Whether something like `(1 AS a, 2 AS b)` comes next, which is a struct.
+fn is_tuple_with_names(parser: &Parser) -> bool {
+    let is_as = |token: &Token| matches!(token, Token::Word(word) if word.keyword == Keyword::AS);
+    parser.peek_token_ref().token == Token::LParen
+        && !enclosed(parser, 0).any(starts_query)
+        && enclosed(parser, 0).any(is_as)
+        && enclosed(parser, 0).any(|token| *token == Token::Comma)
+        && !is_word(parser.peek_nth_token_ref(1), Keyword::FROM)
+}
+
+/// `X 'FF'`, which the tokenizer knows only without the space.
+fn spaced_hex_literal(parser: &mut Parser) -> Parsed<Expr> {
+    parser.advance_token();
+    let digits = parser.parse_literal_string()?;
+    Ok(Expr::value(Value::HexStringLiteral(digits)))
 }
 
 /// Whether the function `exists(array, x -> …)` starts so many tokens `ahead`, and not the test of

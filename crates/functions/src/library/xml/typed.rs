@@ -177,10 +177,20 @@ impl<'a> Batch<'a> {
         for field in fields {
             let name = field.name();
             let attribute_name = name.strip_prefix(&self.dialect.attribute_prefix);
+            // Case counts only where it tells two fields apart.
+            let namesakes = fields
+                .iter()
+                .filter(|other| other.name().eq_ignore_ascii_case(name));
+            let is_same = match namesakes.count() {
+                1 => str::eq_ignore_ascii_case,
+                _ => <str as PartialEq>::eq,
+            };
             let is_own_text = *name == self.dialect.value_tag;
             let belongs = |&(document, part): &(&Document, NodeId)| match document.kind(part) {
-                Kind::Attribute => attribute_name == Some(document.name(part)),
-                Kind::Element => name == document.name(part),
+                Kind::Attribute => {
+                    attribute_name.is_some_and(|name| is_same(name, document.name(part)))
+                }
+                Kind::Element => is_same(name, document.name(part)),
                 _ => is_own_text,
             };
             let of_field = |source: &Source| Source {

@@ -23,7 +23,7 @@ pub(super) struct Writer {
     pub row_tag: String,
     /// The name of the items of an array that is itself an item.
     pub item_tag: String,
-    /// If this is empty, no lines are broken either.
+    /// If this is empty, a value is one line, with a line break at its end.
     pub indent: String,
 }
 
@@ -119,7 +119,13 @@ impl Writer {
                 column: &column,
                 row,
             };
-            (!whole.is_null()).then(|| self.write_element(xml, whole, 0))
+            (!whole.is_null()).then(|| -> Checked {
+                self.write_element(xml, whole, 0)?;
+                if self.indent.is_empty() {
+                    xml.push('\n');
+                }
+                Ok(())
+            })
         })
     }
 
