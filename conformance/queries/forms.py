@@ -306,7 +306,11 @@ GROUP_AGGREGATES = [
         "CAST(coalesce(sum({0} % 100)$over, 0) AS BIGINT)",
     ),
     Form("ints", "max_by({int}, {0}, 3)$over", "list_reverse_sort(max(CAST({0} AS INT), 3)$over)"),
-    Form("ints", "sort_array(collect_union({ints})$over)", "list_sort(list_distinct(coalesce(flatten(list({0})$over), [])))"),
+    Form(
+        "ints",
+        "sort_array(collect_union({ints})$over)",
+        "list_sort(list_distinct(coalesce(flatten(list({0})$over), [])))",
+    ),
     Form("bigint", "sum({bigint})$over", "CAST(sum({0})$over AS BIGINT)", may_fail=True),
 ]
 RANKS = [

@@ -5,6 +5,7 @@ mod codegen;
 mod datasets;
 mod files;
 mod frames;
+mod functions;
 mod harness;
 mod library;
 mod operators;
@@ -24,6 +25,7 @@ fn main() {
         datasets::trials,
         files::trials,
         frames::trials,
+        functions::trials,
         library::trials,
         planning::trials,
         operators::trials,
