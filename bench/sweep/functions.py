@@ -198,7 +198,7 @@ upper(city)
 upper(name)
 url_decode(url)
 url_encode(url)
-vector_cosine_similarity(numbers, reverse(numbers)) > 2 | list_cosine_similarity(numbers, list_reverse(numbers)) > 2
+vector_cosine_similarity(array(x, y), array(y, x)) | list_cosine_similarity([x, y], [y, x])
 vector_inner_product(numbers, numbers) | list_inner_product(numbers, numbers)
 vector_l2_distance(numbers, reverse(numbers)) | list_distance(numbers, list_reverse(numbers))
 vector_norm(numbers) | sqrt(list_inner_product(numbers, numbers))
