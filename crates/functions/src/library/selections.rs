@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Invocation,
     fold::{Checked, Fold},
+    hashes::without_variants,
     pool::item_range,
 };
 use crate::{
@@ -33,6 +34,7 @@ const BYTES_PER_ROW: usize = 48;
 
 /// `collect_union(array)`: the distinct items of all the arrays, without nulls unless it says `RESPECT NULLS`.
 pub(super) fn collect_union(f: Invocation) -> Result<Typed> {
+    let f = without_variants(f)?;
     let keeps_nulls = f.over.respects_nulls;
     let name = format!("framed_items_{keeps_nulls}");
     let framed = Kernel::with(&name, Binary, keeps_nulls, |&keeps_nulls, call| {

@@ -26,7 +26,7 @@ use crate::{
     Error, Result,
     error::Translate,
     semantics::{Call, Kernel, Typed, list},
-    types::{STRING, array_of, sql_name},
+    types::{STRING, array_of, sql_name, variant},
 };
 
 pub(super) const ALL: &[Entry] = &[
@@ -171,6 +171,9 @@ fn from_xml(f: Invocation) -> Result<Typed> {
     if !matches!(declared, Struct(_)) {
         return f.refuse("takes the fields of a struct, such as 'id INT, name STRING'");
     }
+    if variant::is_in(&declared) {
+        return f.refuse("reads no VARIANT");
+    }
     let (dialect, options) = Dialect::of(&f, 2, &READING_OPTIONS)?;
     let mode = options.get("mode").unwrap_or("PERMISSIVE").to_uppercase();
     if mode != "PERMISSIVE" && mode != "FAILFAST" {
@@ -189,6 +192,9 @@ fn from_xml(f: Invocation) -> Result<Typed> {
 fn to_xml(f: Invocation) -> Result<Typed> {
     if !matches!(f.type_of(0), Struct(_)) {
         return f.refuse("takes a struct");
+    }
+    if variant::is_in(&f.type_of(0)) {
+        return f.refuse("takes no VARIANT; cast it");
     }
     let (mut dialect, options) = Dialect::of(&f, 1, &["indent", "arrayElementName"])?;
     dialect.formats = dialect.formats.or_iso()?;
