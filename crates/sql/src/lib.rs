@@ -39,6 +39,8 @@ pub use column::{Case, Column, IntoColumn, Window, functions};
 pub use fatwood_core::{Error, Result, formats};
 pub use fatwood_functions::Aggregator;
 #[doc(hidden)]
+pub use fatwood_functions::library::help as function_help;
+#[doc(hidden)]
 pub use home::at_home;
 pub use plan::{Join, Missing};
 pub use types::{ColumnIndex, DataType, Field, Interval, IntervalField, Row, Schema};

@@ -42,7 +42,10 @@ const COMMANDS: [(&str, &str); 8] = [
         "FILE: write rows to a new file, as CSV unless .format says otherwise. With no file, go back",
     ),
     (".timer", "on or off: say how long each statement takes"),
-    (".help", "Show this"),
+    (
+        ".help",
+        "FUNCTION: show its signature and an example. With no name, show this",
+    ),
     (".quit", "Leave, as Ctrl-D does"),
 ];
 
@@ -102,7 +105,7 @@ impl Shell {
         let unquoted = at_home(argument.trim_matches(['\'', '`', '"']));
         let in_file = |cause: io::Error| Failure::Job(format!("{unquoted}: {cause}"));
         match (name, argument) {
-            (".help" | "help", _) => {
+            (".help" | "help", "") => {
                 for (name, about) in COMMANDS {
                     tell(&format!("{name:<9}{about}"));
                 }
@@ -111,6 +114,7 @@ impl Shell {
                      Tab completes, Ctrl-R searches the history, and Ctrl-C cancels.",
                 );
             }
+            (".help", _) => self.print_help(&unquoted)?,
             (".tables", _) => self.script("SHOW TABLES", None)?,
             (".schema", "") => return Err(Failure::Usage("name a table or a path".into())),
             (".schema", _) => self.print_schema(&unquoted)?,
@@ -135,6 +139,17 @@ impl Shell {
                 let known = COMMANDS.iter().map(|(name, _)| *name);
                 return Err(Failure::unknown("command", name, known));
             }
+        }
+        Ok(())
+    }
+
+    /// Prints the help of a function as plain lines, which a table would cut short.
+    fn print_help(&self, function: &str) -> Result {
+        let statement = "DESCRIBE FUNCTION IDENTIFIER(:name)";
+        let name = function.trim_end_matches(['(', ')']);
+        let session = &self.started.session;
+        for line in session.sql_params(statement, [("name", name)])?.collect()? {
+            tell(&line.get::<String>(0)?);
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ mod commands;
 mod databases;
 mod docs;
 mod folders;
+mod functions;
 mod inputs;
 mod interrupts;
 mod outputs;

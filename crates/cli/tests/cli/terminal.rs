@@ -138,7 +138,9 @@ fn the_shell_reads_a_script_into_a_file() {
 
     terminal.enter(".output", "> .output\n");
     terminal.wait_for_prompt();
-    terminal.enter("DESCRIBE FUNCTION left;", "left(string or binary, int)");
+    terminal.enter("DESCRIBE FUNCTION left;", "left(text, length)");
+    terminal.enter(".help UCASE", "The text in capitals.");
+    terminal.enter(".help uper", "the nearest names are upper");
 }
 
 #[test]

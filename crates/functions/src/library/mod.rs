@@ -25,14 +25,13 @@ mod fold;
 mod format_string;
 mod generators;
 mod hashes;
+pub mod help;
 mod holistic;
 mod java_random;
 mod java_regex;
 mod json;
 mod lambdas;
 mod latest;
-#[cfg(test)]
-mod manual;
 mod maps;
 mod matching;
 mod merge_sort;
@@ -212,11 +211,6 @@ static BY_NAME: LazyLock<BTreeMap<&str, Builtin>> = LazyLock::new(|| {
 /// The kind of the function of this name, if one of the tables has it.
 pub fn kind(name: &str) -> Option<Kind> {
     BY_NAME.get(name).map(|builtin| builtin.kind)
-}
-
-/// The kinds of the parameters of the function of this name, if one of the tables has it.
-pub fn parameters(name: &str) -> Option<&'static str> {
-    BY_NAME.get(name).map(|builtin| builtin.parameters)
 }
 
 /// The names of all the built-in functions that a query may call.

@@ -89,20 +89,24 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Runs `DESCRIBE FUNCTION`.
+    /// Runs `DESCRIBE FUNCTION`, which gives lines of text.
     pub(super) fn describe_function(&self, name: &str) -> Result<DataFrame> {
         let name = name.to_lowercase();
         let environment = &self.environment;
-        let usage = if environment.functions.contains_key(&name) {
-            format!("{name}(…), which the program has registered")
+        let lines = if environment.functions.contains_key(&name) {
+            vec![format!("{name}(…), which the program has registered")]
         } else if let Some(function) = environment.sql_function(&name) {
-            spelled(&name, function)
-        } else if environment.function_names().any(|known| known == name) {
-            format!("{name}({})", library::parameters(&name).unwrap_or("…"))
+            vec![spelled(&name, function)]
+        } else if let Some(help) = library::help::find(&name) {
+            let example = format!("> {}", help.example);
+            let mut lines: Vec<&str> = help.signatures;
+            lines.extend([help.description, &example]);
+            lines.extend(help.rows);
+            lines.into_iter().map(str::to_owned).collect()
         } else {
             return Err(unknown_function(&name, environment));
         };
-        self.listing(["function", "usage"], [[name, usage]])
+        self.listing(["function_desc"], lines.into_iter().map(|line| [line]))
     }
 }
 
