@@ -18,6 +18,7 @@ mod inspect;
 mod interrupt;
 mod job;
 mod manual;
+mod mark;
 mod notices;
 mod progress;
 mod report;

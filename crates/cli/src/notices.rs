@@ -5,9 +5,12 @@ use std::{collections::BTreeMap, io::Write, sync::Arc};
 use fatwood_core::events::Event;
 use parking_lot::Mutex;
 
-use crate::{progress, text::printable};
+use crate::{
+    progress,
+    text::{counted, printable},
+};
 
-/// Prints warnings as they happen, and counts skipped records for a summary at the end.
+/// Prints warnings and writes as they happen, and counts skipped records for a summary at the end.
 #[derive(Default)]
 pub struct Notices {
     /// The number of records in each rejects file.
@@ -42,6 +45,16 @@ impl Notices {
                 rejects, records, ..
             } => {
                 counts.lock().insert(rejects.clone(), *records);
+            }
+            Event::RowsWritten {
+                target,
+                rows,
+                files,
+                ..
+            } => {
+                let rows = counted(*rows as usize, "row", "rows");
+                let files = counted(*files, "file", "files");
+                tell(&format!("wrote {rows} in {files} to {target}"));
             }
             _ => {}
         }

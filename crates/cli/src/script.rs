@@ -1,10 +1,11 @@
 //! A script's text, by which a failure is traced to its statement and line.
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use fatwood_sql::{Error, Statement};
+use unicode_width::UnicodeWidthStr;
 
-use crate::failure::Failure;
+use crate::{failure::Failure, mark::marked_by, text::printable};
 
 /// How many characters of a line are shown on each side of the mark.
 const REACH: usize = 60;
@@ -22,8 +23,8 @@ impl Script<'_> {
     /// The failure for an error in parsing the script.
     pub fn unparsed(&self, error: &Error) -> Failure {
         let mut message = self.in_file(error.to_string());
-        if let Some(place) = place_in(&message).filter(|_| self.is_long()) {
-            message += &self.excerpt(place.0, Some(place.1));
+        if let Some(mark) = marked_by(&message, self.body()) {
+            message += &self.marked_line(mark);
         }
         Failure::Job(message)
     }
@@ -33,12 +34,13 @@ impl Script<'_> {
         let Failure::Job(mut message) = failure else {
             return failure;
         };
-        let place = place_in(&message);
+        let mark = marked_by(&message, self.body());
         if !self.has_spark_habits && message.contains("text goes in single quotes") {
             message += "\nIn Spark double quotes mark text, and --spark reads them so.";
         }
+
+        let start = statements[index].line();
         if self.is_long() {
-            let start = statements[index].line();
             let of_file = self
                 .file
                 .map(|file| format!(" of {}", file.display()))
@@ -47,10 +49,11 @@ impl Script<'_> {
                 "\nin statement {}{of_file}, which starts at line {start}:",
                 index + 1
             );
-            message += &match place {
-                Some((line, column)) => self.excerpt(line, Some(column)),
-                None => self.excerpt(start, None),
-            };
+        }
+        if let Some(mark) = mark {
+            message += &self.marked_line(mark);
+        } else if self.is_long() {
+            message += &self.excerpt(start, 0);
         }
         Failure::Job(message)
     }
@@ -63,7 +66,7 @@ impl Script<'_> {
         }
     }
 
-    /// Whether the place of an error is worth showing. It is not in the one line that has just been typed.
+    /// Whether the failed statement is worth naming. It is not in the one line that has just been typed.
     fn is_long(&self) -> bool {
         self.file.is_some() || self.text.trim().contains('\n')
     }
@@ -75,44 +78,38 @@ impl Script<'_> {
         }
     }
 
-    /// A line of the script, with a mark under `column`. Both count from 1.
-    fn excerpt(&self, number: usize, column: Option<usize>) -> String {
-        let Some(line) = self
-            .text
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .nth(number - 1)
-        else {
-            return String::new();
-        };
-        // The column counts in the text with its variables replaced.
-        let before = column
-            .filter(|_| !line.contains("${"))
-            .map(|column| column - 1);
-        let skipped = before.unwrap_or(0).saturating_sub(REACH);
-        let shown: String = line
-            .replace('\t', " ")
-            .chars()
-            .skip(skipped)
-            .take(2 * REACH)
-            .collect();
-        let mut excerpt = format!("\n{number:>5} | {shown}");
-        if let Some(before) = before {
-            excerpt += &format!("\n      | {}^", " ".repeat(before - skipped));
-        }
-        excerpt
+    /// The text without any byte order mark, which is what places count in.
+    fn body(&self) -> &str {
+        self.text.trim_start_matches('\u{feff}')
+    }
+
+    /// The line on which `mark` starts, and beneath it carets under the marked bytes.
+    fn marked_line(&self, mark: Range<usize>) -> String {
+        let before = &self.body()[..mark.start];
+        let number = before.matches('\n').count() + 1;
+        let on_line = before.rsplit('\n').next().unwrap_or_default();
+        let skipped = on_line.chars().count().saturating_sub(REACH);
+        let indent = shown(on_line, skipped).width();
+
+        let marked = self.body()[mark].lines().next().unwrap_or_default();
+        let length = shown(marked, 0).width().clamp(1, REACH);
+        format!(
+            "{}\n      | {}{}",
+            self.excerpt(number, skipped),
+            " ".repeat(indent),
+            "^".repeat(length)
+        )
+    }
+
+    /// The line with this number, which counts from 1, less its first characters.
+    fn excerpt(&self, number: usize, skipped: usize) -> String {
+        let line = self.body().lines().nth(number - 1).unwrap_or_default();
+        format!("\n{number:>5} | {}", shown(line, skipped))
     }
 }
 
-/// The line and the column of the script that a message names. Those of a stored view or a function count
-/// in its own text.
-fn place_in(message: &str) -> Option<(usize, usize)> {
-    if message.contains("in the view ") || message.contains("in the function ") {
-        return None;
-    }
-    let (_, rest) = message.split_once(" at line ")?;
-    let (line, rest) = rest.split_once(", column ")?;
-    let column = rest.split(|next: char| !next.is_ascii_digit()).next()?;
-    let place = (line.parse().ok()?, column.parse().ok()?);
-    (place.0 > 0 && place.1 > 0).then_some(place)
+/// What an excerpt shows of `line`, after so many characters.
+fn shown(line: &str, skipped: usize) -> String {
+    let part: String = line.chars().skip(skipped).take(2 * REACH).collect();
+    printable(&part.replace('\t', " "))
 }

@@ -60,7 +60,7 @@ pub enum Error {
     /// An operator met data that it cannot process, such as a sum that overflows. Trying again
     /// would not help.
     #[error(transparent)]
-    Operator(#[serde(with = "as_message")] Arc<dyn std::error::Error + Send + Sync>),
+    Operator(#[serde(with = "with_details")] Arc<dyn std::error::Error + Send + Sync>),
     /// The text is not SQL.
     #[error("syntax error: {0}")]
     Syntax(String),
@@ -79,6 +79,16 @@ pub enum Error {
     /// The job was cancelled.
     #[error("the job was cancelled")]
     Cancelled,
+}
+
+/// A cause of [`Error::Operator`] that tells the driver more than its message does.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Detailed {
+    /// What the user is told.
+    pub message: String,
+    /// Text that only the operator's own crate understands.
+    pub details: String,
 }
 
 impl Error {
@@ -139,5 +149,29 @@ mod as_message {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Shared, D::Error> {
         Ok(super::BoxError::from(String::deserialize(deserializer)?).into())
+    }
+}
+
+/// As [`as_message`], but a [`Detailed`] cause keeps its details.
+mod with_details {
+    use std::{error::Error, sync::Arc};
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{BoxError, Detailed};
+
+    type Shared = Arc<dyn Error + Send + Sync>;
+
+    pub fn serialize<S: Serializer>(error: &Shared, serializer: S) -> Result<S::Ok, S::Error> {
+        let details = error.downcast_ref::<Detailed>().map(|cause| &cause.details);
+        (error.to_string(), details).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Shared, D::Error> {
+        let (message, details): (String, Option<String>) = Deserialize::deserialize(deserializer)?;
+        Ok(match details {
+            Some(details) => Arc::new(Detailed { message, details }),
+            None => BoxError::from(message).into(),
+        })
     }
 }

@@ -63,6 +63,7 @@ pub mod internal {
             default_memory, parse_size,
         },
         driver::{Capacity, DriverEndpoint, ExecutorInfo, TaskProgress},
+        error::Detailed,
         events::{log::EVENT_LOG_VERSION, totals::OperatorTotals},
         executor::{Executor, Task, partition_of_thread},
         lineage::{

@@ -126,7 +126,7 @@ pub mod internal {
             abandon_outputs, foreign_files_in, remove_folder, sweep_beside,
         },
         panics::panic_message,
-        paths::without_file_scheme,
+        paths::{shown, without_file_scheme},
         plugin::{ABI_VERSION, Library, Object, exported},
         rejects::News,
         source::remove_copies,

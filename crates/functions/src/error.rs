@@ -52,7 +52,7 @@ fn ours(error: &DataFusionError) -> Option<Error> {
     }
 }
 
-fn describe(error: &DataFusionError) -> String {
+pub(crate) fn describe(error: &DataFusionError) -> String {
     let cause = match error.find_root() {
         DataFusionError::ArrowError(cause, _) => match &**cause {
             ArrowError::ComputeError(cause) if cause.contains("overflow on abs") => {

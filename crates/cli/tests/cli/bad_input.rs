@@ -48,7 +48,9 @@ fn a_failed_job_exits_with_1() {
             ));
             assert_eq!(outcome.code, Some(1), "{outcome:?}");
             assert_eq!(outcome.stdout, "", "{outcome:?}");
-            assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:?}");
+            let is_excerpt = |line: &&str| line.get(5..8) == Some(" | ");
+            let lines = outcome.stderr.lines().filter(|line| !is_excerpt(line));
+            assert_eq!(lines.count(), 1, "{outcome:?}");
             assert!(outcome.stderr.contains(expected), "{outcome:?}");
             assert_eq!(shell.listing(), before, "{query} {output}");
         }

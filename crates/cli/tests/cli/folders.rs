@@ -308,7 +308,7 @@ fn a_folder_of_version_1_with_a_killed_append_opens_whole_and_takes_more_rows() 
     assert_eq!(rows(&shell, "out"), "0a 1a 2b 3b 4a");
     let outcome = shell.run(&one_row(5, "c", "-o out/ --format csv --append"));
     assert_eq!(outcome.code, Some(0), "{outcome:?}");
-    assert_eq!(outcome.stderr, "");
+    assert_eq!(outcome.stderr, "wrote 1 row in 1 file to out/\n");
     assert_eq!(rows(&shell, "out"), "0a 1a 2b 3b 4a 5c");
     assert_eq!(bookkeeping(&shell, "out"), "_SUCCESS 0\n");
     assert_eq!(

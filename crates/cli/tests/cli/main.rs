@@ -9,6 +9,8 @@ mod folders;
 mod functions;
 mod inputs;
 mod interrupts;
+mod messages;
+mod nightly;
 mod outputs;
 mod partitions;
 mod plugins;

@@ -70,15 +70,15 @@ fn a_failure_shows_its_statement_and_its_line() {
     for (second, expected) in [
         (
             "SELECT n,\n  1 + nn FROM v",
-            "in statement 2 of job.sql, which starts at line 4:\n    5 |   1 + nn FROM v\n      |       ^\n",
+            "in statement 2 of job.sql, which starts at line 4:\n    5 |   1 + nn FROM v\n      |       ^^\n",
         ),
         (
             "/* Late. */ SELECT 1 / n\nFROM v",
-            "in statement 2 of job.sql, which starts at line 4:\n    4 | /* Late. */ SELECT 1 / n\n",
+            "in statement 2 of job.sql, which starts at line 4:\n    4 | /* Late. */ SELECT 1 / n\n      |                    ^^^^^\n",
         ),
         (
             "SELECT (1 FROM v",
-            "\n    4 | SELECT (1 FROM v\n      |           ^\n",
+            "\n    4 | SELECT (1 FROM v\n      |           ^^^^\n",
         ),
     ] {
         shell.write("job.sql", format!("{first}{second}"));

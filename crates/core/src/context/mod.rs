@@ -145,6 +145,16 @@ impl Context {
         self.driver().announce_warning(message);
     }
 
+    /// Tells the listeners that so many rows have been saved to `target`, in so many files.
+    #[doc(hidden)]
+    pub fn announce_write(&self, target: String, rows: u64, files: usize) {
+        self.driver().announce_now(Event::RowsWritten {
+            target,
+            rows,
+            files,
+        });
+    }
+
     /// Each attempt that is running in this process.
     #[doc(hidden)]
     pub fn running(&self) -> Vec<TaskProgress> {

@@ -187,6 +187,14 @@ fn describe(event: &Event) -> (&'static str, Value) {
             "records_rejected",
             json!({"rejects": rejects, "records": records}),
         ),
+        Event::RowsWritten {
+            target,
+            rows,
+            files,
+        } => (
+            "rows_written",
+            json!({"target": target, "rows": rows, "files": files}),
+        ),
         Event::Listening { address, .. } => ("listening", json!({"address": address})),
         Event::ExecutorJoined {
             executor,

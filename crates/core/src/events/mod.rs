@@ -155,6 +155,16 @@ pub enum Event {
         /// How many records the file holds so far.
         records: u64,
     },
+    /// The rows of a query have been saved.
+    #[non_exhaustive]
+    RowsWritten {
+        /// The path or the table, for people to read.
+        target: String,
+        /// How many rows were written.
+        rows: u64,
+        /// How many files hold them.
+        files: usize,
+    },
     /// The master `listen://` is ready for executors.
     #[non_exhaustive]
     Listening {

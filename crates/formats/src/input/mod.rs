@@ -9,6 +9,7 @@ mod own_listing;
 mod pipe;
 mod reading;
 mod recognition;
+mod search;
 mod split;
 #[cfg(any(feature = "json", feature = "records"))]
 mod typed;

@@ -6,7 +6,7 @@ mod secrets;
 use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
-pub(crate) use secrets::shown;
+pub use secrets::shown;
 #[cfg(feature = "remote")]
 pub(crate) use secrets::shown_in;
 

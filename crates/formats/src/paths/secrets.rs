@@ -18,7 +18,7 @@ const SECRET_WORDS: [&str; 10] = [
 
 /// `path` as it may be shown. A web address loses its user and password, and a query that grants
 /// access.
-pub(crate) fn shown(path: &str) -> Cow<'_, str> {
+pub fn shown(path: &str) -> Cow<'_, str> {
     if !super::is_web(path) {
         return path.into();
     }

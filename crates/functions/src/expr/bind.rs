@@ -20,6 +20,7 @@ use super::{
     Application, Case, Expr, Function, Literal, Operation, choice, like,
     logical::{Logical, Operand},
     repeats::Factored,
+    traced::traced,
 };
 use crate::{
     semantics::{Kernel, short_decimal_cast, unchecked_decimals},
@@ -49,7 +50,15 @@ pub fn evaluate<'a>(
 impl Expr {
     /// Binds the expression for one attempt at `partition`, whose rows have the columns of `schema`.
     /// Each attempt needs its own, since random functions count the rows that they have seen.
+    ///
+    /// If it fails on a row, its error is a [`BadValue`](super::BadValue).
     pub fn bind(&self, schema: &Schema, partition: usize) -> Result<BoundExpr> {
+        let bound = self.bind_untraced(schema, partition)?;
+        Ok(traced(bound, self, schema, partition))
+    }
+
+    /// As [`bind`](Self::bind), without the search for the row at fault.
+    pub(super) fn bind_untraced(&self, schema: &Schema, partition: usize) -> Result<BoundExpr> {
         Binding {
             schema,
             partition,

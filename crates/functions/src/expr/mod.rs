@@ -3,6 +3,7 @@
 //! The planner [lowers](Lowering) each of DataFusion's logical expressions to an [`Expr`]. A task
 //! then [binds](Expr::bind) its own copy to the kernels that evaluate it.
 
+mod bad_value;
 mod bind;
 mod choice;
 mod display;
@@ -14,10 +15,12 @@ mod lower;
 mod operators;
 mod repeats;
 mod standalone;
+mod traced;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use arrow::datatypes::{DataType, Schema};
+pub use bad_value::{BadValue, Cell, Ingredient};
 pub use bind::{BoundExpr, evaluate};
 use datafusion_common::ScalarValue;
 use datafusion_expr::Operator;
@@ -228,6 +231,14 @@ impl Expr {
     /// Whether the expression calls an expanding function, such as `repeat`.
     pub fn may_expand(&self) -> bool {
         self.functions().any(Function::may_expand)
+    }
+
+    /// Whether evaluating the expression once more is cheap, gives the same, and goes unnoticed by the
+    /// program.
+    pub fn may_be_repeated(&self) -> bool {
+        let is_registered =
+            |function: &Function| function.as_kernel().is_some_and(Kernel::is_registered);
+        !self.is_volatile() && !self.may_expand() && !self.functions().any(is_registered)
     }
 
     fn functions(&self) -> impl Iterator<Item = &Function> {

@@ -24,7 +24,7 @@ pub struct StandaloneExpr {
 
 impl StandaloneExpr {
     pub fn new(expr: Expr, schema: SchemaRef) -> Computed<Self> {
-        let bound = expr.bind(&schema, 0)?;
+        let bound = expr.bind_untraced(&schema, 0)?;
         Ok(Self {
             expr,
             schema,

@@ -223,6 +223,9 @@ impl Analyzer {
 
 /// The error for a name that is no function's.
 pub(crate) fn unknown_function(name: &str, environment: &Environment) -> Error {
+    if let Some(advice) = crate::parser::advice::for_function(name) {
+        return Error::Plan(format!("not supported: the function {name}; {advice}"));
+    }
     let suggestion = suggest(name, environment.function_names());
     Error::Plan(format!("unknown function '{name}'{suggestion}"))
 }

@@ -33,7 +33,7 @@ impl Analyzer {
             Err(error) if !error.to_string().contains(" at line ") => {
                 Err(placed(error, expr.span()))
             }
-            result => result,
+            result => result.inspect(|value| self.note_calls(expr, value)),
         }
     }
 

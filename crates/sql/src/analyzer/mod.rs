@@ -41,9 +41,11 @@ mod sql_functions;
 mod subquery;
 mod tables;
 mod time_windows;
+mod ungrouped;
 mod wildcards;
 mod windows;
 mod with;
+mod written_calls;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -64,6 +66,7 @@ use relation::Attribute;
 pub(crate) use relation::Relation;
 use select::Selection;
 use sqlparser::tokenizer::Span;
+pub(crate) use written_calls::WrittenCall;
 
 use crate::{Error, Result, environment::Environment, logical::Strategy};
 
@@ -95,6 +98,8 @@ pub(crate) struct Analyzer {
     depth: usize,
     /// How many definitions have been planned. Each use of a view or a `WITH` table counts.
     expansions: usize,
+    /// The calls that are being looked for, once a query has failed in one.
+    call_search: Option<written_calls::CallSearch>,
 }
 
 /// What surrounds a piece of a query. A view sees none of it.
@@ -136,6 +141,7 @@ impl Analyzer {
             lexical: Lexical::default(),
             depth: 0,
             expansions: 0,
+            call_search: None,
         }
     }
 

@@ -8,7 +8,7 @@ use fatwood_functions::{
     types::STRING,
 };
 
-use super::{Analyzer, Attribute, Relation, Scope, one_row, unsupported};
+use super::{Analyzer, Attribute, Relation, Scope, one_row, ungrouped, unsupported};
 use crate::{
     Error, Result,
     parser::ast::{self, SetExpr},
@@ -25,7 +25,9 @@ impl Analyzer {
             return unsupported("FOR, SETTINGS or FORMAT after a query");
         }
         let body = |this: &mut Self| {
-            let rows = this.ordered(query)?;
+            let rows = this
+                .ordered(query)
+                .map_err(|error| ungrouped::with_place(error, query))?;
             let rows = this.limited(rows, query)?;
             let mut steps = query.pipe_operators.iter();
             steps.try_fold(rows, |rows, step| this.pipe(rows, step))

@@ -244,11 +244,18 @@ impl Writer {
     #[doc(hidden)]
     pub fn save_exactly(self, path: &str) -> Result<()> {
         let path = &*fatwood_formats::internal::without_file_scheme(path);
-        self.save_if(path, &|| Ok(()))
+        let target = fatwood_formats::internal::shown(path).into_owned();
+        self.save_if(path, Some(target), &|| Ok(()))
     }
 
-    /// Writes to `path`, unless `may_commit` fails, which is called just before the commit.
-    pub(crate) fn save_if(self, path: &str, may_commit: &dyn Fn() -> Result<()>) -> Result<()> {
+    /// Writes to `path`, unless `may_commit` fails, which is called just before the commit. If the
+    /// write has a `target` to call it by, listeners then hear of it.
+    pub(crate) fn save_if(
+        self,
+        path: &str,
+        target: Option<String>,
+        may_commit: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         let destination = self.destination_at(path)?;
         if self.mode == SaveMode::Ignore && destination.is_taken()? {
             return Ok(());
@@ -284,7 +291,11 @@ impl Writer {
             self.write_parts(&output, &format, compiled)
         })?;
         let check = || may_commit().map_err(fatwood_formats::Error::refused);
-        Ok(output.commit_if(&written.parts, &written.partition_types, &check)?)
+        output.commit_if(&written.parts, &written.partition_types, &check)?;
+        if let Some(target) = target {
+            context.announce_write(target, written.rows, written.parts.len());
+        }
+        Ok(())
     }
 
     /// The writer's destination at `path`, with the save mode in the terms of a commit.
@@ -351,8 +362,9 @@ impl Writer {
     ) -> Result<Written> {
         if !output.is_folder() {
             let mut part = output.only_part()?;
-            OneFile::new(format, &self.destination.options).save(compiled, &mut part)?;
+            let rows = OneFile::new(format, &self.destination.options).save(compiled, &mut part)?;
             return Ok(Written {
+                rows,
                 parts: vec![part.finish()?],
                 partition_types: Vec::new(),
             });
@@ -373,7 +385,8 @@ impl Writer {
             folders,
             |folders, chunks, task| folders.write(tasks::batches(chunks), task),
         )?;
-        let mut parts: Vec<Part> = parts_by_task.into_iter().flatten().collect();
+        let rows = parts_by_task.iter().map(|task| task.rows).sum();
+        let mut parts = Vec::from_iter(parts_by_task.into_iter().flat_map(|task| task.parts));
 
         // With no rows, one part keeps the schema.
         if parts.is_empty() {
@@ -381,6 +394,7 @@ impl Writer {
             parts.push(empty.fill(format, schema, |_| Ok::<_, Error>(()))?);
         }
         Ok(Written {
+            rows,
             parts,
             partition_types,
         })
@@ -389,6 +403,7 @@ impl Writer {
 
 /// What a write has staged, and is about to commit.
 struct Written {
+    rows: u64,
     parts: Vec<Part>,
     /// The types of the columns that became folders.
     partition_types: Vec<DataType>,

@@ -1,6 +1,7 @@
 //! From SQL text to statements, within the limits on size and nesting. Queries are `sqlparser`'s
 //! trees.
 
+pub(crate) mod advice;
 mod alter;
 mod command;
 mod create;
@@ -69,10 +70,9 @@ pub(crate) fn script(text: &str, quotes: Quotes) -> Result<Vec<Command>> {
             if parser.peek_token().token == Token::EOF {
                 return Ok(commands);
             }
-            commands.push(statement::parse(parser, text)?);
-            if !matches!(parser.peek_token().token, Token::SemiColon | Token::EOF) {
-                return parser.expected("the end of the statement", parser.peek_token());
-            }
+            let start = parser.index();
+            let command = whole_statement(parser, text);
+            commands.push(command.map_err(|error| advice::add(error, parser, start))?);
         }
     })?;
     if commands.is_empty() {
@@ -80,6 +80,15 @@ pub(crate) fn script(text: &str, quotes: Quotes) -> Result<Vec<Command>> {
     } else {
         Ok(commands)
     }
+}
+
+/// Parses the next statement, up to its semicolon. `text` is the whole script.
+fn whole_statement(parser: &mut Parser, text: &str) -> Parsed<Command> {
+    let command = statement::parse(parser, text)?;
+    if !matches!(parser.peek_token().token, Token::SemiColon | Token::EOF) {
+        return parser.expected("the end of the statement", parser.peek_token());
+    }
+    Ok(command)
 }
 
 /// Parses one query.
@@ -132,6 +141,9 @@ fn parse<T>(
 
 fn syntax_error(error: ParserError) -> Error {
     Error::Syntax(match error {
+        ParserError::ParserError(cause) if cause.starts_with(advice::NOT_SUPPORTED) => {
+            return Error::Plan(cause);
+        }
         ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => cause
             .replace("at Line: ", "at line ")
             .replace(", Column: ", ", column ")

@@ -3,15 +3,18 @@
 //! `lower` gives the physical plan of the whole query, as if it had one partition (`node`). `stages`
 //! then cuts that into stages, adds every exchange, and runs each stage as soon as it is cut.
 
+mod column_sources;
 mod estimate;
 mod lower;
 mod node;
+mod row_search;
 mod selectivity;
 mod stages;
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
+pub(crate) use column_sources::ColumnSources;
 use datafusion_expr::LogicalPlan;
 use estimate::Estimates;
 use fatwood_core::Context;

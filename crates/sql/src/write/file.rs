@@ -55,8 +55,8 @@ impl<'a> OneFile<'a> {
         }
     }
 
-    /// Runs the last stage, and writes all its rows.
-    pub fn save(&self, compiled: Compiled, sink: &mut (dyn Write + Send)) -> Result<()> {
+    /// Runs the last stage, and writes all its rows. Returns their number.
+    pub fn save(&self, compiled: Compiled, sink: &mut (dyn Write + Send)) -> Result<u64> {
         let is_wide = compiled.schema.fields().len() > MAX_COLUMNS_FOR_TASKS;
         if self.encoding == Encoding::RowGroups && !is_wide {
             return row_groups::write(compiled, self.format, self.options, sink);
@@ -65,8 +65,14 @@ impl<'a> OneFile<'a> {
         if self.encoding == Encoding::RowGroups {
             writer_memory.grow(COLUMN_WRITER_BYTES * compiled.schema.fields().len());
         }
-        let pieces = self.pieces(&compiled)?;
-        self.write(compiled.schema.clone(), tasks::results(&pieces)?, sink)
+        let mut rows = 0;
+        let pieces = tasks::results(&self.pieces(&compiled)?)?.inspect(|piece| {
+            if let Ok(piece) = piece {
+                rows += self.rows_in(piece) as u64;
+            }
+        });
+        self.write(compiled.schema.clone(), pieces, sink)?;
+        Ok(rows)
     }
 
     /// What the driver is to fetch: the rows themselves, or batches that hold the bytes of encoded

@@ -37,6 +37,13 @@ pub(crate) struct Folders {
     schema: SchemaRef,
 }
 
+/// What one task has written.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct TaskOutput {
+    pub parts: Vec<Part>,
+    pub rows: u64,
+}
+
 /// Rows that belong in one folder, with only their stored columns.
 struct Piece {
     folder: String,
@@ -103,7 +110,7 @@ impl Folders {
         &self,
         batches: impl Iterator<Item = Result<RecordBatch>>,
         task: &Task,
-    ) -> Result<Vec<Part>> {
+    ) -> Result<TaskOutput> {
         let budget = &task.resources().budget;
         let max_waiting_bytes = (budget.query_task_share() / 4).clamp(1 << 20, 256 << 20);
         let mut reservation = budget.working_for_query();
@@ -116,6 +123,7 @@ impl Folders {
 
         let mut waiting = Waiting::default();
         let mut parts = Vec::new();
+        let mut rows = 0;
         if let Some(first) = pieces.next() {
             waiting.push(first?);
         }
@@ -123,6 +131,7 @@ impl Folders {
             let sink = self.parts.open(task.partition(), &open_folder)?;
             let part = sink.fill(&self.format, self.schema.clone(), |writer| -> Result<()> {
                 for batch in backlog {
+                    rows += batch.num_rows() as u64;
                     writer.write(&batch)?;
                 }
                 // The part stays open until the input ends, or too much waits for other folders.
@@ -130,6 +139,7 @@ impl Folders {
                     && let Some(piece) = pieces.next().transpose()?
                 {
                     if piece.folder == open_folder {
+                        rows += piece.rows.num_rows() as u64;
                         writer.write(&piece.rows)?;
                     } else {
                         waiting.push(piece);
@@ -140,7 +150,7 @@ impl Folders {
             })?;
             parts.push(part);
         }
-        Ok(parts)
+        Ok(TaskOutput { parts, rows })
     }
 
     /// Splits `batch` into one piece for each folder in which it has rows.

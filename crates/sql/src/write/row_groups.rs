@@ -39,13 +39,13 @@ struct Encoder {
     schema: SchemaRef,
 }
 
-/// Runs the last stage, and writes all its rows to `sink` as one Parquet file.
+/// Runs the last stage, and writes all its rows to `sink` as one Parquet file. Returns their number.
 pub(super) fn write(
     Compiled { rows, schema, name }: Compiled,
     format: &AnyOutput,
     options: &Options,
     sink: impl Write + Send,
-) -> Result<()> {
+) -> Result<u64> {
     let encoder = Arc::new(Encoder {
         format: format.clone(),
         options: options.clone(),
@@ -63,20 +63,22 @@ pub(super) fn write(
         },
     );
 
+    let mut rows = 0;
     let mut pieces = tasks::results(&pieces)?.peekable();
     while let Some(piece) = pieces.next() {
         if is_encoded(&piece) {
             let piece = piece?;
             for file in piece.column(0).as_binary::<i64>().iter().flatten() {
-                output.append(&Bytes::copy_from_slice(file))?;
+                rows += output.append(&Bytes::copy_from_slice(file))?;
             }
         } else {
             let neighbours = iter::from_fn(|| pieces.next_if(|piece| !is_encoded(piece)));
             let file = encoder.encode_file(iter::once(piece).chain(neighbours))?;
-            output.append(&file.into())?;
+            rows += output.append(&file.into())?;
         }
     }
-    Ok(output.finish()?)
+    output.finish()?;
+    Ok(rows)
 }
 
 /// Whether a task's `piece` holds whole files, and not plain rows or an error.

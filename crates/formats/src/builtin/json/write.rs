@@ -86,7 +86,7 @@ impl<W: Write + Send, F: JsonFormat + Send> BatchWriter for JsonWriter<W, F> {
     }
 }
 
-/// Makes the encoders of floats and variants, and checks that dates can be written.
+/// Makes the encoders of floats, variants and maps whose keys are not text, and checks that dates can be written.
 ///
 /// JSON has no NaN or infinity. Arrow would write them as null; like Spark, we write them as
 /// strings.
@@ -98,7 +98,7 @@ impl EncoderFactory for OwnEncoders {
         &self,
         field: &'a FieldRef,
         array: &'a dyn Array,
-        _: &'a EncoderOptions,
+        options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         static PLAIN: LazyLock<EncoderOptions> = LazyLock::new(EncoderOptions::default);
 
@@ -110,6 +110,17 @@ impl EncoderFactory for OwnEncoders {
         }
         if variant::is(array.data_type()) {
             let encoder = Box::new(Variants(array.as_struct()));
+            return Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())));
+        }
+        if let Some(maps) = array.as_map_opt()
+            && !maps.key_type().is_string()
+        {
+            let fields = maps.entries().fields();
+            let encoder = Box::new(Maps {
+                offsets: maps.value_offsets(),
+                keys: make_encoder(&fields[0], maps.keys(), options)?,
+                values: make_encoder(&fields[1], maps.values(), options)?,
+            });
             return Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())));
         }
         if !array.data_type().is_floating() {
@@ -181,5 +192,38 @@ struct Variants<'a>(&'a StructArray);
 impl Encoder for Variants<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
         write_variant(self.0, row, out);
+    }
+}
+
+/// An encoder that writes a map as an object, with the JSON of each key made a string.
+struct Maps<'a> {
+    offsets: &'a [i32],
+    keys: NullableEncoder<'a>,
+    values: NullableEncoder<'a>,
+}
+
+impl Encoder for Maps<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let first = self.offsets[row] as usize;
+        out.push(b'{');
+        for entry in first..self.offsets[row + 1] as usize {
+            if entry > first {
+                out.push(b',');
+            }
+            let mut key = Vec::new();
+            self.keys.encode(entry, &mut key);
+            if !key.starts_with(b"\"") {
+                let text = serde_json::Value::from(String::from_utf8_lossy(&key));
+                key = text.to_string().into_bytes();
+            }
+            out.extend(key);
+            out.push(b':');
+            if self.values.is_null(entry) {
+                out.extend_from_slice(b"null");
+            } else {
+                self.values.encode(entry, out);
+            }
+        }
+        out.push(b'}');
     }
 }

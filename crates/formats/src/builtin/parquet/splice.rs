@@ -33,8 +33,8 @@ impl<W: Write + Send> ParquetSplice<W> {
         Ok(Self { writer })
     }
 
-    /// Appends the rows of a whole file.
-    pub fn append(&mut self, file: &Bytes) -> Result<()> {
+    /// Appends the rows of a whole file, and returns their number.
+    pub fn append(&mut self, file: &Bytes) -> Result<u64> {
         self.copy(file).map_err(unwritable)
     }
 
@@ -43,7 +43,7 @@ impl<W: Write + Send> ParquetSplice<W> {
         self.writer.finish().map_err(unwritable)
     }
 
-    fn copy(&mut self, file: &Bytes) -> Result<(), ParquetError> {
+    fn copy(&mut self, file: &Bytes) -> Result<u64, ParquetError> {
         let footer = footer(file)?;
         let page_index = footer.page_index();
         for (group, metadata) in footer.row_groups().iter().enumerate() {
@@ -65,7 +65,7 @@ impl<W: Write + Send> ParquetSplice<W> {
             }
             copy.close()?;
         }
-        Ok(())
+        Ok(footer.file_metadata().num_rows() as u64)
     }
 }
 

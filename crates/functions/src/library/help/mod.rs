@@ -42,6 +42,7 @@ const FILES: &[&str] = &[
     include_str!("time.txt"),
     include_str!("time_parts.txt"),
     include_str!("time_windows.txt"),
+    include_str!("variants.txt"),
 ];
 
 /// The help of one function, under all its names.

@@ -161,7 +161,7 @@ impl Iterator for Batches {
         self.batches = Box::new(std::iter::empty());
         match conflict(&error) {
             Some(cause) => Some(Err(self.late_conflict(cause))),
-            None => Some(Err(error)),
+            None => Some(Err(self.frame.with_origin(error))),
         }
     }
 }

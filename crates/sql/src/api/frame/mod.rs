@@ -2,6 +2,7 @@
 
 mod actions;
 mod analyzed;
+mod bad_values;
 mod cache;
 mod closures;
 mod grouped;
@@ -286,7 +287,7 @@ impl DataFrame {
         let file = conflict(&error).and_then(|conflict| conflict.path());
         match file.and_then(|file| self.corrected(|input| input.may_hold(file))) {
             Some(corrected) => corrected?.until_types_fit(run),
-            None => Err(error),
+            None => Err(self.with_origin(error)),
         }
     }
 }

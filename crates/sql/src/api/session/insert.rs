@@ -125,7 +125,9 @@ impl Run<'_> {
                 target.name
             )))
         };
-        let outcome = writer.save_if(&self.environment.folder_of(table)?, &check_still_there);
+        let folder = self.environment.folder_of(table)?;
+        let name = format!("the table {}", target.name);
+        let outcome = writer.save_if(&folder, Some(name), &check_still_there);
         if outcome.is_err() && table.is_managed && !warehouse.holds(&key, table).unwrap_or(true) {
             // This job may have made the folder again, after the drop had removed it.
             let _ = std::fs::remove_dir(path);

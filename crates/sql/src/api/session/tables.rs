@@ -140,6 +140,8 @@ impl Run<'_> {
             return self.describe_files(table, new.format.is_some() || new.like.is_some());
         }
 
+        // A table that is only declared is no write to tell of.
+        let target = rows.is_some().then(|| format!("the table {}", new.name));
         let rows = match rows {
             Some(_) if has_column_list => {
                 return Err(Error::Plan(
@@ -165,8 +167,9 @@ impl Run<'_> {
             let folder = Folder::new(&self.environment.path_of(&table)?)?;
             folder.make_like(self.managed_folder(&new.name)?.as_deref())?;
         }
+        let folder = self.environment.folder_of(&table)?;
         self.writer(&table, &rows)?
-            .save_exactly(&self.environment.folder_of(&table)?)?;
+            .save_if(&folder, target, &|| Ok(()))?;
         Ok(table)
     }
 
