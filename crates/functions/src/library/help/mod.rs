@@ -21,9 +21,11 @@ pub use reference::reference;
 const FILES: &[&str] = &[
     include_str!("aggregates.txt"),
     include_str!("arrays.txt"),
+    include_str!("bitmaps.txt"),
     include_str!("bits.txt"),
     include_str!("bytes.txt"),
     include_str!("charsets.txt"),
+    include_str!("ciphers.txt"),
     include_str!("clock_times.txt"),
     include_str!("conditions.txt"),
     include_str!("csv.txt"),
@@ -36,6 +38,7 @@ const FILES: &[&str] = &[
     include_str!("numbers.txt"),
     include_str!("random.txt"),
     include_str!("regression.txt"),
+    include_str!("sketches.txt"),
     include_str!("special_forms.txt"),
     include_str!("text.txt"),
     include_str!("text_checks.txt"),
@@ -43,6 +46,8 @@ const FILES: &[&str] = &[
     include_str!("time_parts.txt"),
     include_str!("time_windows.txt"),
     include_str!("variants.txt"),
+    include_str!("vectors.txt"),
+    include_str!("xml.txt"),
 ];
 
 /// The help of one function, under all its names.
