@@ -60,7 +60,7 @@ pub(super) const ALL: &[Entry] = &[
     ("try_sum", "number or interval", try_sum),
     ("avg mean try_avg", "number or timestamp or interval", mean),
     ("min max", "any", min_or_max),
-    ("min_by max_by", "any, any, whole number?", min_by_or_max_by),
+    ("min_by max_by", "any, any, int?", min_by_or_max_by),
     (
         "first first_value any_value last last_value",
         "any, boolean?",

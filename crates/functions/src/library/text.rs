@@ -349,8 +349,12 @@ fn instr(f: Invocation) -> Result<Typed> {
     if f.arguments.len() == 2 {
         return f.call("locate", [f.arg(1), f.arg(0)]);
     }
-    f.with_defaults(3, [int(1)]).kernel(Int32, |call| {
-        call.each(|(text, part, start, occurrence): (&str, &str, i64, i64)| {
+    let mut f = f.with_defaults(3, [int(1)]);
+    for position in [2, 3] {
+        f.arguments[position] = f.arg(position).cast(&Int32)?;
+    }
+    f.kernel(Int32, |call| {
+        call.each(|(text, part, start, occurrence): (&str, &str, i32, i32)| {
             if occurrence < 1 {
                 return Err(format!("instr counts occurrences from 1, not {occurrence}"));
             }

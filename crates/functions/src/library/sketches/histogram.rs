@@ -19,7 +19,7 @@ use crate::{
         java_random::{Bits, Congruential},
     },
     semantics::{Call, Kernel, Typed, list, retyped, structs},
-    types::{array_of, items, struct_of},
+    types::{STRING, array_of, items, struct_of},
 };
 
 /// Spark's seed for choosing among pairs of bins that are equally near.
@@ -28,7 +28,10 @@ const SEED: i64 = 31183;
 /// `histogram_numeric(value, bins)`: an array of each bin's middle `x` and count `y`, or null for no values.
 pub(super) fn of_values(f: Invocation) -> Result<Typed> {
     let max_bins = f.integer_within(1, 2..=i32::MAX.into())?.unwrap_or(2);
-    let given = f.arg(0).in_micros()?;
+    let given = match f.type_of(0) {
+        Null | STRING => f.arg(0).cast(&Float64)?,
+        _ => f.arg(0).in_micros()?,
+    };
     let counted_type = match f.interval_range(0) {
         Some(range) => range.widest(),
         None if matches!(given.data_type, Date32 | Timestamp(..)) => given.data_type.clone(),
@@ -40,7 +43,7 @@ pub(super) fn of_values(f: Invocation) -> Result<Typed> {
         let numbers = retyped(&call.array(0)?, &storage_of(call.type_of(0)))?;
         Ok(cast(&numbers, &Float64)?)
     });
-    let values = as_doubles.call([given.clone().cast(&counted_type)?]);
+    let values = as_doubles.call([given.clone().cast(&counted_type)?.normalised()]);
 
     let array_of_bins = |middle| array_of(struct_of([("x", middle), ("y", Float64)]));
     Kernel::new(
@@ -99,7 +102,7 @@ struct Bin {
 }
 
 struct Bins {
-    /// These ascend by their middles.
+    /// These ascend by their middles, and a NaN is the greatest.
     bins: Vec<Bin>,
     random: Congruential,
 }
@@ -150,10 +153,12 @@ impl Fold for Histogram {
 
     fn add(&self, state: &mut Bins, arguments: &[&[u8]]) -> Checked {
         let middle = f64::from_le_bytes(fixed(arguments[0]));
-        let position = state.bins.partition_point(|bin| bin.middle < middle);
-        match state.bins.get_mut(position) {
-            Some(bin) if bin.middle == middle => bin.count += 1.0,
-            _ => state.bins.insert(position, Bin { middle, count: 1.0 }),
+        match state
+            .bins
+            .binary_search_by(|bin| bin.middle.total_cmp(&middle))
+        {
+            Ok(position) => state.bins[position].count += 1.0,
+            Err(position) => state.bins.insert(position, Bin { middle, count: 1.0 }),
         }
         state.trim(self.max_bins);
         Ok(())
@@ -164,7 +169,7 @@ impl Fold for Histogram {
         state.bins.sort_by(|a, b| a.middle.total_cmp(&b.middle));
         // A value has one bin, however many partitions it has come from.
         state.bins.dedup_by(|later, earlier| {
-            let is_same = later.middle == earlier.middle;
+            let is_same = later.middle.total_cmp(&earlier.middle).is_eq();
             if is_same {
                 earlier.count += later.count;
             }

@@ -132,6 +132,9 @@ pub(super) fn rank(f: Invocation) -> Result<Typed> {
         } else {
             let doubles = cast(&values, &Float64)?;
             let doubles = doubles.as_primitive::<Float64Type>().values().iter();
+            if doubles.clone().any(|value| value.is_nan()) {
+                return exec_err!("a NaN has no rank");
+            }
             // Adding 0 turns -0.0 into 0.0, which is at least either zero.
             doubles.map(|value| key_of_double(value + 0.0)).collect()
         };

@@ -16,7 +16,7 @@ use arrow::{
     datatypes::DataType::{self, *},
 };
 use datafusion_common::{DataFusionError, Result as Computed};
-use document::Document;
+use document::{Document, Fault};
 use path::Value;
 use path_parser::Expression;
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ use crate::{
     Error, Result,
     error::Translate,
     semantics::{Call, Kernel, Typed, list},
-    types::{STRING, array_of, sql_name, variant},
+    types::{STRING, array_of, sql_name, struct_of, variant},
 };
 
 pub(super) const ALL: &[Entry] = &[
@@ -216,6 +216,10 @@ fn schema_of_xml(f: Invocation) -> Result<Typed> {
     let text = f.literal_text(0)?;
     let document = match Document::of_first_element(&text) {
         Ok(document) => document,
+        Err(Fault::Malformed(_)) => {
+            let only_text = struct_of([(typed::CORRUPT_RECORD, STRING)]);
+            return Ok(Typed::text(sql_name(&only_text)));
+        }
         Err(fault) => return f.refuse(&format!("fails: {}", fault.describe(&text))),
     };
     let found = infer::type_of(&document, &dialect, &f.timestamp()).planned()?;

@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// A text field of this name gets each document that is not read whole.
-const CORRUPT_RECORD: &str = "_corrupt_record";
+pub(super) const CORRUPT_RECORD: &str = "_corrupt_record";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Reader {
