@@ -141,7 +141,11 @@ TEXTS_AND_DATES = [
     Form("string", "regexp_extract({string}, '(a+)(b?)', 2)"),
     Form("string", "get_json_object(to_json(named_struct('n', 1, 's', {string})), '$.s')", "CAST({0} AS VARCHAR)"),
     Form("string", "(parse_json(to_json(named_struct('n', 1, 's', {string}))):s::STRING)", "CAST({0} AS VARCHAR)"),
-    Form("string", "CAST(variant_set(parse_json('[]'), '$[1]', CAST({string} AS STRING)):[1] AS STRING)", "CAST({0} AS VARCHAR)"),
+    Form(
+        "string",
+        "CAST(variant_set(parse_json('[]'), '$[1]', CAST({string} AS STRING)):[1] AS STRING)",
+        "CAST({0} AS VARCHAR)",
+    ),
     Form("string", f"CAST({MOMENT} AS STRING)", f"CAST({DUCK_MOMENT} AS VARCHAR)"),
     Form(
         "string", f"CAST(date_trunc('hour', {MOMENT}) AS STRING)", f"CAST(date_trunc('hour', {DUCK_MOMENT}) AS VARCHAR)"

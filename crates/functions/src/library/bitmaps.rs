@@ -41,13 +41,13 @@ pub(super) const ALL: &[Entry] = &[
 
 pub(super) const AGGREGATES: &[Entry] = &[
     ("bitmap_construct_agg", "int", |f| {
-        Ok(f.fold(Bitmap::OfPositions, [f.arg(0)]))
+        Ok(f.fold(Bitmap::Positions, [f.arg(0)]))
     }),
     ("bitmap_or_agg", "bytes", |f| {
-        Ok(f.fold(Bitmap::OfAny, [f.arg(0)]))
+        Ok(f.fold(Bitmap::Union, [f.arg(0)]))
     }),
     ("bitmap_and_agg", "bytes", |f| {
-        Ok(f.fold(Bitmap::OfAll, [f.arg(0)]))
+        Ok(f.fold(Bitmap::Intersection, [f.arg(0)]))
     }),
 ];
 
@@ -55,11 +55,11 @@ pub(super) const AGGREGATES: &[Entry] = &[
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Bitmap {
     /// The bit at each row's position.
-    OfPositions,
+    Positions,
     /// The bits that any row's bitmap has.
-    OfAny,
+    Union,
     /// The bits that every row's bitmap has.
-    OfAll,
+    Intersection,
 }
 
 impl Fold for Bitmap {
@@ -68,13 +68,13 @@ impl Fold for Bitmap {
 
     fn start(&self) -> Vec<u8> {
         match self {
-            Self::OfAll => vec![u8::MAX; BYTES],
+            Self::Intersection => vec![u8::MAX; BYTES],
             _ => Vec::new(),
         }
     }
 
     fn add(&self, state: &mut Vec<u8>, arguments: &[&[u8]]) -> Checked {
-        if *self != Self::OfPositions {
+        if *self != Self::Positions {
             return self.merge(state, arguments[0]);
         }
         let position = i64::from_le_bytes(fixed(arguments[0]));
@@ -90,7 +90,7 @@ impl Fold for Bitmap {
     }
 
     fn merge(&self, state: &mut Vec<u8>, other: &[u8]) -> Checked {
-        if *self == Self::OfAll {
+        if *self == Self::Intersection {
             state.truncate(other.len());
             for (own, others) in state.iter_mut().zip(other) {
                 *own &= others;
