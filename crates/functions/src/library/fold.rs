@@ -362,6 +362,11 @@ impl AggregateUDFImpl for FoldFunction {
         Ok(self.fold.for_one_group())
     }
 
+    /// The result of no rows, which a correlated subquery gives where nothing matches.
+    fn default_value(&self, _: &DataType) -> Computed<ScalarValue> {
+        self.fold.for_one_group().evaluate()
+    }
+
     fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
         true
     }
