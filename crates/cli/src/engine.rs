@@ -70,9 +70,7 @@ impl Input {
         let session = Session::new(context);
         let mut defaults = Files::default();
         if let Some(format) = &self.input_format {
-            session
-                .context()
-                .formats()
+            crate::formats::known()
                 .input(format)
                 .map_err(|error| Failure::Usage(error.to_string()))?;
             defaults = defaults.format(format);

@@ -36,7 +36,9 @@ pub fn init(mut formats: Registry, plugins: &[PathBuf]) -> Result {
 
 /// The formats of this run. Before [`init`], they are the built-in ones.
 pub fn known() -> Registry {
-    FORMATS.get().cloned().unwrap_or_default()
+    let mut formats = FORMATS.get().cloned().unwrap_or_default();
+    fatwood_sql::add_table_sources(&mut formats);
+    formats
 }
 
 /// The libraries that an entry of the plugin path stands for: the file itself, or those in the

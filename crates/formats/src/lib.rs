@@ -3,7 +3,8 @@
 //! To add a format, implement [`InputFormat`] or [`OutputFormat`], with the help of [`lines`],
 //! [`splitters`] and [`ReadRequest::batches`]. Prove it with [`conformance::check`]. Then add it to
 //! a [`Registry`], or make it a library that any fatwood can load with [`export_plugin!`].
-//! `docs/plugins.md` goes through all that.
+//! `docs/plugins.md` goes through all that. A table whose rows a log or a server decides is a
+//! [`table::TableSource`].
 //!
 //! An [`Input`] joins a format to the files behind a path, and cuts them into [`Split`]s. This
 //! crate knows nothing of tasks or SQL.
@@ -68,6 +69,7 @@ pub mod schema;
 mod source;
 pub mod splitters;
 mod storage;
+pub mod table;
 
 pub use arrow_array;
 pub use arrow_schema;
@@ -117,7 +119,7 @@ pub mod internal {
         folder::Folder,
         format::{About, InputOptions, OptionSpec, Options, configured, options_of},
         hive::folder_name,
-        input::{Piece, PipeCopy, Reading, Stream, Unparsed},
+        input::{Piece, PipeCopy, Reading, Selection, Stream, Unparsed},
         journal::{Job, JobSnapshot, Journal, Lease},
         linked::{Code, Function, SigningKey},
         notes::{Notebook, Notes},

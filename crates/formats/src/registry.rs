@@ -9,11 +9,12 @@ use crate::{
     codec,
     format::About,
     paths, storage,
+    table::TableSource,
 };
 
 /// The built-in formats that are younger than the plugin interface. A plugin for one of them must still
 /// load, so it takes that format's name and extensions.
-const YIELDING: [&str; 3] = ["orc", "xlsx", "xml"];
+const YIELDING: [&str; 6] = ["delta", "iceberg", "orc", "postgres", "xlsx", "xml"];
 
 /// Formats by name, by file extension and by URL scheme. The default holds the built-in ones.
 #[derive(Clone)]
@@ -51,6 +52,16 @@ impl Registry {
         self.inputs
             .retain(|known| known.about().name != format.about().name);
         self.inputs.push(format);
+        self
+    }
+
+    /// Adds a kind of table, whose fields are its defaults. It takes over its name and schemes from
+    /// earlier formats.
+    pub fn add_table_source(&mut self, source: impl TableSource) -> &mut Self {
+        let source = AnyInput::of_table(source);
+        self.inputs
+            .retain(|known| known.about().name != source.about().name);
+        self.inputs.push(source);
         self
     }
 
@@ -150,6 +161,35 @@ impl Registry {
     pub fn add_built_in_output(&mut self, format: impl OutputFormat) -> &mut Self {
         self.outputs.insert(0, AnyOutput::new(format).built_in());
         self
+    }
+
+    /// Adds a built-in kind of table, unless a format has its name. Any other with its schemes takes
+    /// precedence.
+    pub fn add_built_in_table_source<S: TableSource>(&mut self, source: S) -> &mut Self {
+        if self.input(S::NAME).is_err() {
+            self.inputs.insert(0, AnyInput::of_table(source).built_in());
+        }
+        self
+    }
+
+    /// The table source that reads the table whose top is the folder `path`, if there is both.
+    pub fn table_source_at(&self, path: &str) -> Option<AnyInput> {
+        let storage = storage::for_path(path)
+            .ok()
+            .filter(|_| !paths::is_web(path))?;
+        let kind = crate::listing::table_at(&*storage, path).ok()??;
+        let source = self.input(kind.source).ok()?;
+        source.about().is_table.then_some(source)
+    }
+
+    /// The table source that the end of `path` selects.
+    pub fn table_source_for(&self, path: &str) -> Option<AnyInput> {
+        let path = path.to_lowercase();
+        let claims = |source: &&AnyInput| {
+            let suffixes = &source.about().suffixes;
+            suffixes.iter().any(|suffix| path.ends_with(suffix))
+        };
+        self.inputs.iter().rfind(claims).cloned()
     }
 
     /// The input formats, in the order in which they were added.

@@ -41,6 +41,8 @@ pub use fatwood_functions::Aggregator;
 #[doc(hidden)]
 pub use fatwood_functions::library::help as function_help;
 #[doc(hidden)]
+pub use fatwood_tables::register as add_table_sources;
+#[doc(hidden)]
 pub use home::at_home;
 pub use plan::{Join, Missing};
 pub use types::{ColumnIndex, DataType, Field, Interval, IntervalField, Row, Schema};

@@ -19,6 +19,7 @@ use crate::{
     },
     linked::Function,
     paths, schema,
+    table::{Snapshot, Transaction},
 };
 
 /// An input format of any type, with its options set. Cloning it is cheap, and it can be sent to
@@ -43,6 +44,16 @@ pub(crate) trait Reads: Send + Sync {
     fn hosts(&self, file: &Source, range: Range<u64>) -> Result<Vec<String>>;
     fn measure(&self, url: &str) -> Result<u64>;
     fn recognises(&self, name: &str, head: &[u8]) -> Result<bool>;
+
+    /// Only a table source opens a snapshot.
+    fn open(&self, _location: &str) -> Result<Arc<dyn Snapshot>> {
+        Err(Error::refused("this format has files, and no tables"))
+    }
+
+    /// Only a table source has transactions.
+    fn begin(&self, _location: &str) -> Result<Box<dyn Transaction>> {
+        Err(Error::refused("this format has files, and no tables"))
+    }
 }
 
 /// An input format as it travels to another process.
@@ -139,7 +150,7 @@ impl AnyInput {
 
     /// A copy of the format, with those of `options` that it knows. Its fields pass through serde,
     /// here as they would in another process.
-    pub(crate) fn with(&self, options: &Options) -> Result<Self> {
+    pub fn with(&self, options: &Options) -> Result<Self> {
         let common = options_of(&InputOptions::default());
         if let Some(taken) = common
             .iter()

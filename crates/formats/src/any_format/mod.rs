@@ -4,6 +4,7 @@
 mod input;
 mod library;
 mod output;
+mod table;
 
 pub use input::AnyInput;
 pub(crate) use input::{Reads, SentInput};

@@ -32,6 +32,11 @@ pub struct About {
     pub takes_schema: bool,
     pub lists: bool,
     pub has_independent_rows: bool,
+    /// Only a linked format can be a table source, so these two never cross the interface.
+    #[serde(skip)]
+    pub is_table: bool,
+    #[serde(skip)]
+    pub suffixes: Vec<String>,
 }
 
 /// An option, for people to read.

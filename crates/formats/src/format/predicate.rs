@@ -114,23 +114,30 @@ impl Predicate {
     /// A predicate that passes every row that this one does, and names only `known` columns. `None`
     /// passes everything.
     pub(crate) fn restricted_to(&self, known: &dyn Fn(&str) -> bool) -> Option<Self> {
-        match self {
-            Self::Compare(column, ..) | Self::In(column, _) | Self::IsNull(column) => {
-                known(column).then(|| self.clone())
+        self.renamed(&|column| known(column).then(|| column.to_owned()))
+    }
+
+    /// The predicate with other names for its columns. Conditions on a column that has none are left
+    /// out, so that the result passes every row that this one does. `None` passes everything.
+    pub fn renamed(&self, name: &dyn Fn(&str) -> Option<String>) -> Option<Self> {
+        Some(match self {
+            Self::Compare(column, comparison, value) => {
+                Self::Compare(name(column)?, *comparison, value.clone())
             }
+            Self::In(column, values) => Self::In(name(column)?, values.clone()),
+            Self::IsNull(column) => Self::IsNull(name(column)?),
             Self::And(parts) => {
-                let kept: Vec<Self> = parts
-                    .iter()
-                    .filter_map(|part| part.restricted_to(known))
-                    .collect();
-                (!kept.is_empty()).then_some(Self::And(kept))
+                let kept = Vec::from_iter(parts.iter().filter_map(|part| part.renamed(name)));
+                if kept.is_empty() {
+                    return None;
+                }
+                Self::And(kept)
             }
-            Self::Or(parts) => parts
-                .iter()
-                .map(|part| part.restricted_to(known))
-                .collect::<Option<_>>()
-                .map(Self::Or),
-        }
+            Self::Or(parts) => {
+                let parts = parts.iter().map(|part| part.renamed(name));
+                Self::Or(parts.collect::<Option<_>>()?)
+            }
+        })
     }
 
     /// The columns that the predicate mentions, each once.

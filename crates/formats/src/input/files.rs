@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{PipeCopy, Plan, own_listing};
+use super::{PipeCopy, Plan, Selection, own_listing};
 use crate::{
     Depth, Error, Input, InputFormat, Options, Registry, Result,
     any_format::AnyInput,
@@ -28,6 +28,8 @@ pub struct Files {
     other_paths: Vec<String>,
     /// Whether a name such as `__init__.py` is data.
     keeps_underscored: bool,
+    /// What is read of the table at `path`, if that has been opened already.
+    selection: Option<Selection>,
 }
 
 impl Files {
@@ -71,6 +73,31 @@ impl Files {
             keeps_underscored: true,
             ..self
         }
+    }
+
+    /// Reads `selection`, in place of the table as it is when these files are opened.
+    #[doc(hidden)]
+    pub fn selecting(self, selection: Selection) -> Self {
+        Self {
+            selection: Some(selection),
+            ..self
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn option_value(&self, key: &str) -> Option<&str> {
+        self.options.get(key)
+    }
+
+    #[doc(hidden)]
+    pub fn named_format(&self) -> Option<&str> {
+        self.format.as_deref()
+    }
+
+    /// The options, for a table source that is to begin a transaction.
+    #[doc(hidden)]
+    pub fn all_options(&self) -> &Options {
+        &self.options
     }
 
     #[doc(hidden)]
@@ -143,8 +170,38 @@ impl Files {
         let format = registry
             .source_for(&self.path)
             .or(named)
-            .ok_or_else(|| registry.clone());
-        self.open_by(format, self.options.or(&defaults.options), depth)
+            .or_else(|| registry.table_source_for(&self.path));
+        let options = self.options.or(&defaults.options);
+        if let Some(format) = format {
+            return self.open_by(Ok(format), options, depth);
+        }
+
+        // A listing refuses a table's folder, so other folders cost no more requests.
+        self.open_by(Err(registry.clone()), options.clone(), depth)
+            .or_else(|error| match registry.table_source_at(&self.path) {
+                Some(source) => self.open_by(Ok(source), options, depth),
+                None => Err(error),
+            })
+    }
+
+    /// Opens the table at the path, which is of the kind `source`.
+    fn open_table(&self, source: AnyInput, options: Options) -> Result<Input> {
+        if !self.other_paths.is_empty() {
+            return Err(Error::refused(
+                "a table is read from one path; join several with UNION ALL",
+            ));
+        }
+        let configured = source.with(&options)?;
+        let selection = match &self.selection {
+            Some(selection) => selection.clone(),
+            None => Selection::new(configured.call_guarded(|code| code.open(&self.path))?),
+        };
+        let plan = Plan {
+            path: self.shown_path().into_owned(),
+            options,
+            format: Ok(source),
+        };
+        Input::of_table(plan, configured, selection)
     }
 
     /// Lists the files and infers their schema from a sample, in a `format` that need not be
@@ -166,6 +223,16 @@ impl Files {
         options: Options,
         depth: Depth,
     ) -> Result<Input> {
+        if let Ok(source) = &format
+            && source.about().is_table
+        {
+            let input = self
+                .open_table(source.clone(), options)
+                .map_err(|error| error.in_file(&self.path))?;
+            self.check_options([&input])?;
+            return Ok(input);
+        }
+
         let path = if self.path == "-" {
             "standard input"
         } else {

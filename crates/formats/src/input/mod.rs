@@ -11,6 +11,7 @@ mod reading;
 mod recognition;
 mod search;
 mod split;
+mod table;
 #[cfg(any(feature = "json", feature = "records"))]
 mod typed;
 mod unparsed;
@@ -26,6 +27,7 @@ use recognition::shared_format;
 use serde::{Deserialize, Serialize};
 pub use split::{FileRange, Split};
 use split::{OPEN_COST, Splitter};
+pub use table::Selection;
 #[cfg(any(feature = "json", feature = "records"))]
 pub use typed::Reader;
 pub use unparsed::Unparsed;
@@ -33,7 +35,7 @@ pub use unparsed::Unparsed;
 use crate::{
     Batches, Cuts, Depth, DescribeRequest, Description, Error, FileInfo, Options, Predicate,
     Registry, Result, RowFilter, Source, Usage, any_format::AnyInput, format::spread, hive,
-    listing::Listing, paths, storage,
+    listing::Listing, paths, storage, table::Snapshot,
 };
 
 /// How many files their format is shown at [`Depth::SomeFiles`], which is for a caller that can
@@ -51,6 +53,8 @@ struct Shared {
     reading: Arc<Reading>,
     description: Description,
     depth: Depth,
+    /// What is read of a table. Without it, the listing alone decides.
+    table: Option<Selection>,
 }
 
 /// What an input is opened from.
@@ -106,6 +110,9 @@ impl Input {
     /// conflict.
     #[doc(hidden)]
     pub fn infer_from_all(&self) -> Result<Self> {
+        if self.0.table.is_some() {
+            return Ok(self.clone());
+        }
         Self::open(self.0.plan.clone(), self.0.listing.clone(), Depth::Whole)
     }
 
@@ -119,6 +126,7 @@ impl Input {
             reading: Arc::new(reading),
             description,
             depth,
+            table: None,
         })))
     }
 
@@ -132,7 +140,11 @@ impl Input {
             reading,
             description,
             depth,
+            table: selection,
         } = &*self.0;
+        if let Some(selection) = selection {
+            return self.narrowed_table(selection, predicate);
+        }
         let Columns {
             table,
             origins,
@@ -173,6 +185,7 @@ impl Input {
             reading: reading.clone(),
             description,
             depth: *depth,
+            table: None,
         })))
     }
 
@@ -187,6 +200,11 @@ impl Input {
     /// The path that the input was opened with, less any credentials in a web address.
     pub fn path(&self) -> &str {
         &self.0.plan.path
+    }
+
+    /// The snapshot that the input reads, if it is of a [table](crate::table).
+    pub fn snapshot(&self) -> Option<&Arc<dyn Snapshot>> {
+        self.0.table.as_ref().map(Selection::snapshot)
     }
 
     /// The name of the files' format.
@@ -241,6 +259,9 @@ impl Input {
     /// The columns that come from the names of folders.
     #[doc(hidden)]
     pub fn partition_columns(&self) -> Vec<String> {
+        if let Some(snapshot) = self.snapshot() {
+            return snapshot.partition_columns();
+        }
         let deepest = self
             .files()
             .iter()
@@ -334,7 +355,7 @@ impl Input {
     fn cuts(&self, file: &FileInfo) -> Result<Cuts> {
         let reading = &self.0.reading;
         let source = reading.source(file);
-        if file.is_member() || source.is_compressed()? {
+        if !file.is_in_table() && (file.is_member() || source.is_compressed()?) {
             Ok(Cuts::Nowhere)
         } else {
             reading.format().cuts(&source)

@@ -23,6 +23,7 @@ use crate::{
     paths::{self, file_name},
     schema::{is_named, stored::Arrangement},
     storage::Pending,
+    table::Snapshot,
 };
 
 /// A local file up to this size is read in one go.
@@ -45,6 +46,9 @@ pub struct Reading {
     /// One handle for each file, so that its splits share what has been found out about it.
     #[serde(skip)]
     sources: Mutex<HashMap<FileInfo, Source>>,
+    /// On the driver, the snapshot of a table, which must live for as long as its parts may be read.
+    #[serde(skip)]
+    pub(super) snapshot: Option<Arc<dyn Snapshot>>,
 }
 
 /// One split, as one task reads it.
@@ -91,6 +95,7 @@ impl Reading {
             options,
             columns,
             sources,
+            snapshot: None,
         }
     }
 
@@ -112,9 +117,17 @@ impl Reading {
             .clone()
     }
 
+    /// The values in the names of a file's folders. In a table, those names mean nothing.
+    fn folder_values(&self, file: &FileInfo) -> Vec<hive::PartitionValue> {
+        if file.is_in_table() {
+            return Vec::new();
+        }
+        hive::partition_values_of_file(&self.columns.root, &file.path)
+    }
+
     /// The columns that `file` gets from its folders' names, each with its text unless it is null.
     pub fn folder_columns(&self, file: &FileInfo) -> Vec<(FieldRef, Option<String>)> {
-        let values = hive::partition_values_of_file(&self.columns.root, &file.path);
+        let values = self.folder_values(file);
         let fields = self.columns.table.fields();
         let mut columns = Vec::new();
         for (field, origin) in fields.iter().zip(&self.columns.origins) {
@@ -168,7 +181,6 @@ impl Reading {
             table,
             stored,
             origins,
-            root,
             is_given,
             ..
         } = &self.columns;
@@ -178,7 +190,7 @@ impl Reading {
             .unwrap_or_else(|| (0..origins.len()).collect());
         let schema = Arc::new(table.project(&wanted).map_err(Error::refused)?);
 
-        let folder_values = hive::partition_values_of_file(root, &file.info().path);
+        let folder_values = self.folder_values(file.info());
         let is_known = |key: &String| table.fields().iter().any(|field| is_named(field, key));
         let mut folder_columns = folder_values.iter().map(|value| &value.column);
         if let Some(key) = folder_columns.find(|key| !is_given && !is_known(key)) {
@@ -407,7 +419,7 @@ impl OpeningRange {
     }
 
     fn is_remote(&self) -> bool {
-        paths::is_remote(self.range.file.location())
+        self.range.file.is_file && paths::is_remote(self.range.file.location())
     }
 }
 

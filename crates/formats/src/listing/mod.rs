@@ -125,6 +125,14 @@ impl Listing {
         }
     }
 
+    /// The `parts` of the table at `root`.
+    pub fn of_parts(root: &str, parts: Vec<FileInfo>) -> Self {
+        Self {
+            files: parts,
+            ..Self::empty(Arc::new(Local), root)
+        }
+    }
+
     /// The copy of a pipe, under the pipe's name.
     pub fn of_copy(name: &str, copy: &str) -> Result<Self> {
         let mut listing = Self::new(copy)?;
@@ -371,8 +379,15 @@ fn visit(
     let mut overlays = overlays.clone();
     let has = |wanted: &str| children.iter().any(|child| child.name == wanted);
     if let Some(kind) = table_kind(storage, folder, &|name| Ok(has(name)))? {
-        let why =
-            format!("this is {kind} table, whose files include deleted rows; it is not supported");
+        let why = format!(
+            "this is {} table, whose files include deleted rows; {}",
+            kind.wording,
+            if kind.source == "hudi" {
+                "it is not supported"
+            } else {
+                "a query reads it by the path of its folder alone, and with no other format"
+            }
+        );
         return Err(Error::refused(why).in_file(folder));
     }
     let committed = if has(SPARK_STREAM_LOG) {
@@ -480,25 +495,42 @@ fn retain_matches(children: &mut Vec<Child>, segment: &str, keeps_underscored: b
     Ok(())
 }
 
-/// The kind of table with a log of its own whose top is `folder`, worded for a message. `has` says
-/// whether `folder` holds a folder of some name.
-pub(crate) fn table_kind(
+/// A kind of table with a log of its own.
+pub(crate) struct TableKind {
+    /// The name of the table source that reads it.
+    pub source: &'static str,
+    /// Its name in a message.
+    pub wording: &'static str,
+}
+
+/// The kind of table whose top is `folder`, if any.
+pub(crate) fn table_at(storage: &dyn Storage, folder: &str) -> Result<Option<TableKind>> {
+    let has_folder = |name: &str| {
+        let path = format!("{}/", join(folder, name));
+        Ok(storage.entry(&path)?.is_some())
+    };
+    table_kind(storage, folder, &has_folder)
+}
+
+/// The kind of table whose top is `folder`. `has` says whether that holds a folder of some name.
+fn table_kind(
     storage: &dyn Storage,
     folder: &str,
     has: &dyn Fn(&str) -> Result<bool>,
-) -> Result<Option<&'static str>> {
+) -> Result<Option<TableKind>> {
+    let kind = |source, wording| Ok(Some(TableKind { source, wording }));
     if has("_delta_log")? {
-        return Ok(Some("a Delta"));
+        return kind("delta", "a Delta");
     }
     if has(".hoodie")? {
-        return Ok(Some("a Hudi"));
+        return kind("hudi", "a Hudi");
     }
     if has("metadata")? {
         let names = storage.child_names(&join(folder, "metadata"))?;
         let is_metadata =
             |name: &String| name.ends_with(".metadata.json") || name.ends_with(".metadata.json.gz");
         if names.iter().any(is_metadata) {
-            return Ok(Some("an Iceberg"));
+            return kind("iceberg", "an Iceberg");
         }
     }
     Ok(None)

@@ -4,7 +4,7 @@ use crate::{
     Error, FileInfo, Result,
     error::unless_denied,
     journal::{Claim, Journal},
-    listing::table_kind,
+    listing::table_at,
     paths::{beneath, file_name, is_remote, join, parent},
     storage::{
         self, Child, Entry, STAGING, Storage, in_parallel, is_link,
@@ -183,12 +183,9 @@ pub(super) fn check_outside_tables(folder: &str) -> Result<()> {
 /// The kind of table or stream output whose top is `folder`, worded for a message. What may not be
 /// looked at counts as absent.
 fn kind_of_table(storage: &dyn Storage, folder: &str) -> Result<Option<&'static str>> {
-    let has_folder = |name: &str| {
-        let path = format!("{}/", join(folder, name));
-        Ok(storage.entry(&path)?.is_some())
-    };
-    if unless_denied(has_folder("_spark_metadata"))? {
+    let stream_log = format!("{}/", join(folder, "_spark_metadata"));
+    if unless_denied(storage.entry(&stream_log))?.is_some() {
         return Ok(Some("a Spark stream's"));
     }
-    unless_denied(table_kind(storage, folder, &has_folder))
+    Ok(unless_denied(table_at(storage, folder))?.map(|kind| kind.wording))
 }

@@ -13,6 +13,7 @@ mod part;
 mod partitions;
 mod plan;
 mod retire;
+mod table_files;
 
 use std::{
     collections::HashSet,
@@ -150,6 +151,7 @@ impl StagedOutput {
             extension,
             codec,
             options: options.clone(),
+            is_staged: true,
         };
         let protocol = Arc::new(Mutex::new(Some(protocol)));
         let mut staged = lock(&STAGED);

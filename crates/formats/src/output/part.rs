@@ -30,6 +30,8 @@ pub struct PartWriter {
     pub(super) extension: String,
     pub(super) codec: Option<Codec>,
     pub(super) options: Options,
+    /// False for the files of a table, which are written under their final names.
+    pub(super) is_staged: bool,
 }
 
 /// A finished part. Unless it is committed, it is removed when its job ends.
@@ -70,7 +72,7 @@ impl PartWriter {
         );
         // One task may write to very many partitions, and all its parts are staged in one folder.
         let staged = format!("{number}-{attempt}{}.staged", random_id(ATTEMPT_ID_LENGTH));
-        let path = paths::join(&self.folder, &staged);
+        let path = paths::join(&self.folder, if self.is_staged { &staged } else { &name });
         let file = storage::for_path(&path)?.create(&path);
         self.sink(file, Part { name, staged })
     }

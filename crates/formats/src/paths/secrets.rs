@@ -16,20 +16,36 @@ const SECRET_WORDS: [&str; 10] = [
     "jwt",
 ];
 
-/// `path` as it may be shown. A web address loses its user and password, and a query that grants
-/// access.
+const STORE_SCHEMES: [&str; 8] = ["s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss"];
+
+/// `path` as it may be shown. The address of a web server or a database loses its user and password, and
+/// a query that grants access.
 pub fn shown(path: &str) -> Cow<'_, str> {
-    if !super::is_web(path) {
+    let Some((scheme, rest)) = super::url(path) else {
+        return path.into();
+    };
+    // In a store's URL, an `@` follows the name of a container, and a `?` is a pattern.
+    if STORE_SCHEMES.contains(&scheme.as_str()) {
         return path.into();
     }
-    let (address, query) = path.split_once('?').unwrap_or((path, ""));
-
-    let mut address = address.to_owned();
-    let host_start = address.find("://").map_or(0, |scheme_end| scheme_end + 3);
-    let authority = address[host_start..].split('/').next().unwrap_or_default();
-    if let Some(user_end) = authority.rfind('@') {
-        address.replace_range(host_start..=host_start + user_end, "");
-    }
+    let start = &path[..path.len() - rest.len()];
+    let authority_end = if super::is_web(path) {
+        rest.find(['/', '?'])
+    } else {
+        // People type a database's password as it is, with any `/` or `?` that it has.
+        rest.find('@')
+            .filter(|&at| has_password(&rest[..at]))
+            .map(|at| {
+                rest[at..]
+                    .find(['/', '?'])
+                    .map_or(rest.len(), |end| at + end)
+            })
+            .or_else(|| rest.find(['/', '?']))
+    };
+    let authority = &rest[..authority_end.unwrap_or(rest.len())];
+    let rest = &rest[authority.rfind('@').map_or(0, |at| at + 1)..];
+    let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let mut address = format!("{start}{address}");
 
     let is_secret = |parameter: &str| {
         let name = parameter
@@ -43,6 +59,16 @@ pub fn shown(path: &str) -> Cow<'_, str> {
         address = format!("{address}?{query}");
     }
     address.into()
+}
+
+/// Whether `text`, which stands before a URL's first `@`, is a user and a password, and no host with its
+/// port and path.
+fn has_password(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(user, after)| {
+        let port = after.split(['/', '?']).next().unwrap_or_default();
+        let is_port = port.len() < after.len() && port.parse::<u16>().is_ok();
+        !user.contains(['/', '?']) && !is_port
+    })
 }
 
 /// A library's `message`, with each web address in it as it may be [`shown`].

@@ -61,13 +61,25 @@ impl Storage for Local {
         let opened = match (File::open(file.location()), &file.content) {
             // A move keeps the version.
             (Err(error), Content::Staged(_)) if is_missing(&error) => File::open(&file.path),
+            (Err(error), Content::InTable(_)) if is_missing(&error) => {
+                return Err(super::gone_from_table());
+            }
             (opened, _) => opened,
         };
         let opened = opened.map_err(|error| unseen("the file", error))?;
+        let version = if file.is_in_table() {
+            let metadata = opened.metadata()?;
+            if metadata.len() != file.size {
+                return Err(super::not_as_logged());
+            }
+            version(&metadata)
+        } else {
+            file.version.clone()
+        };
         Ok(Arc::new(OpenFile {
             file: opened,
             size: file.size,
-            version: file.version.clone(),
+            version,
             fingerprint: file.fingerprint,
         }))
     }
@@ -346,7 +358,7 @@ fn version(file: &Metadata) -> String {
 }
 
 /// The time of the last change that a [`version`] names.
-fn time_in(version: &str) -> Option<SystemTime> {
+pub(crate) fn time_in(version: &str) -> Option<SystemTime> {
     let (seconds, nanoseconds) = version.splitn(3, '-').nth(2)?.split_once('.')?;
     Some(UNIX_EPOCH + Duration::new(seconds.parse().ok()?, nanoseconds.parse().ok()?))
 }

@@ -17,7 +17,7 @@ use std::{
 };
 
 use bytes::Bytes;
-pub(crate) use local::{Local, STAGING, check_writable, host, unseen};
+pub(crate) use local::{Local, STAGING, check_writable, host, time_in, unseen};
 pub(crate) use parallel::{cores, in_parallel, on_threads};
 pub(crate) use permissions::copy_permissions;
 use serde::{Deserialize, Serialize};
@@ -84,6 +84,18 @@ pub(crate) enum Content {
     Held,
     /// In the files of the folder at the path, which a format takes as one source.
     Folder,
+    /// At the path, where a table's log says that it is. It has no version, since it never changes.
+    InTable(PartNotes),
+}
+
+/// What a table source has noted on a part, as JSON. It may hold a secret.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct PartNotes(pub Arc<str>);
+
+impl std::fmt::Debug for PartNotes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
 }
 
 /// Where a file lies in a zip archive, as the archive's directory says.
@@ -125,10 +137,15 @@ impl FileInfo {
         matches!(self.content, Content::Member(_))
     }
 
+    /// Whether the file is known from a table's log, and not from a listing.
+    pub(crate) fn is_in_table(&self) -> bool {
+        matches!(self.content, Content::InTable(_))
+    }
+
     /// The path or URL from which the file's bytes are read.
     pub(crate) fn location(&self) -> &str {
         match &self.content {
-            Content::AtPath | Content::Held | Content::Folder => &self.path,
+            Content::AtPath | Content::Held | Content::Folder | Content::InTable(_) => &self.path,
             Content::Member(member) => member.archive.location(),
             Content::Elsewhere(location) | Content::Staged(location) => location,
         }
@@ -305,6 +322,19 @@ pub(crate) trait Object: Send + Sync {
 
     /// All of `range`, in order. The reader will probably stop at about `expected_end`.
     fn stream(self: Arc<Self>, range: Range<u64>, expected_end: u64) -> Box<dyn Read + Send>;
+}
+
+/// The error for a file that has another size than its table's log says.
+fn not_as_logged() -> crate::Error {
+    crate::Error::malformed("the file's size is not the one in the table's log")
+}
+
+/// The error for a file that a table's log names, and that is not there.
+fn gone_from_table() -> crate::Error {
+    crate::Error::refused(
+        "this version of the table needs the file, which has been deleted, as by VACUUM, or cannot \
+         be seen from this machine",
+    )
 }
 
 pub(crate) fn is_link(path: &str) -> bool {

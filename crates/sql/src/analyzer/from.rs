@@ -120,7 +120,7 @@ impl Analyzer {
                 alias,
                 args,
                 with_hints,
-                version: None,
+                version,
                 with_ordinality: false,
                 sample,
                 partitions,
@@ -128,9 +128,13 @@ impl Analyzer {
             } if with_hints.is_empty() && partitions.is_empty() => {
                 let parts: Vec<&ast::Ident> =
                     name.0.iter().filter_map(|part| part.as_ident()).collect();
-                let rows = match args {
-                    Some(arguments) => self.table_function(&dotted_name(name), &arguments.args),
-                    None => self.named(&parts),
+                let rows = match (args, version) {
+                    (Some(arguments), None) => {
+                        self.table_function(&dotted_name(name), &arguments.args)
+                    }
+                    (Some(_), Some(_)) => return unsupported(factor),
+                    (None, Some(version)) => self.named_as_of(&parts, version),
+                    (None, None) => self.named(&parts),
                 };
                 let rows = rows.map_err(|error| placed(error, name.span()))?;
                 (rows, alias, sample)

@@ -12,13 +12,13 @@ use super::{Analyzer, Relation, calls::plain_arguments};
 use crate::{
     Error, Result,
     catalog::{Definition, View, has_database},
-    environment::Unresolved,
+    environment::{TIMESTAMP_AS_OF, Unresolved, VERSION_AS_OF},
     logical::{Range, Step},
     parser::{
         self,
         ast::{self, SelectItem, SetExpr, SetQuantifier},
     },
-    plan::{Operation, TemporaryView},
+    plan::{FileSource, Operation, TemporaryView},
 };
 
 impl Analyzer {
@@ -38,24 +38,14 @@ impl Analyzer {
             {
                 rows?.alias(&name.value, &[])
             }
-            [path] if path.quote_style == Some('\'') || path.value.contains(['/', '.']) => {
-                self.files(&self.path(&path.value).into())
-            }
+            [path] if is_path(path) => self.files(&self.path(&path.value).into()),
             [name] => self.qualified_table(&name.value),
             [catalog, rest @ ..]
                 if rest.len() == 2 && catalog.value.eq_ignore_ascii_case(CATALOG) =>
             {
                 self.named(rest)
             }
-            [format, path]
-                if !has_database(&self.environment.catalog, &format.value)
-                    && self
-                        .environment
-                        .context
-                        .formats()
-                        .input(&format.value)
-                        .is_ok() =>
-            {
+            [format, path] if self.is_format(format) => {
                 self.files(&self.path(&path.value).format(&format.value).into())
             }
             _ => {
@@ -63,6 +53,79 @@ impl Analyzer {
                 self.qualified_table(&parts.join("."))
             }
         }
+    }
+
+    /// The table that `parts` name, as it was at `version`.
+    pub(super) fn named_as_of(
+        &mut self,
+        parts: &[&ast::Ident],
+        version: &ast::TableVersion,
+    ) -> Result<Relation> {
+        use ast::TableVersion::*;
+        let (clause, option, value) = match version {
+            // This is how the parser is given a version.
+            ForSystemTimeAsOf(value) => ("VERSION AS OF", VERSION_AS_OF, value),
+            TimestampAsOf(value) => ("TIMESTAMP AS OF", TIMESTAMP_AS_OF, value),
+            other => return Err(Error::Plan(format!("{other} is not supported"))),
+        };
+        let name = Vec::from_iter(parts.iter().map(|part| &*part.value)).join(".");
+        let has_no_versions = || {
+            Error::Plan(format!(
+                "{name} keeps no older versions; {clause} needs a Delta or an Iceberg table"
+            ))
+        };
+
+        let Some(mut source) = self.source_named(parts)? else {
+            self.named(parts)?;
+            return Err(has_no_versions());
+        };
+        let kind = self.environment.table_source(&source.files)?;
+        if !kind.is_some_and(|kind| kind.about().has_option(option)) {
+            self.files(&source)?;
+            return Err(has_no_versions());
+        }
+        let value = self.text_argument(clause, value)?;
+        source.files = source.files.option(option, value);
+        let rows = self.files(&source)?;
+        match parts.last() {
+            Some(name) if source.table.is_some() => rows.alias(&name.value, &[]),
+            _ => Ok(rows),
+        }
+    }
+
+    /// The files that `parts` name, if those are a path, a format and a path, or a table of the catalog.
+    pub(crate) fn source_named(&self, parts: &[&ast::Ident]) -> Result<Option<FileSource>> {
+        let environment = &self.environment;
+        let files = match parts {
+            [path] if is_path(path) => self.path(&path.value),
+            [catalog, rest @ ..]
+                if rest.len() == 2 && catalog.value.eq_ignore_ascii_case(CATALOG) =>
+            {
+                return self.source_named(rest);
+            }
+            [format, path] if self.is_format(format) => {
+                self.path(&path.value).format(&format.value)
+            }
+            _ => {
+                let name = Vec::from_iter(parts.iter().map(|part| &*part.value)).join(".");
+                let is_hidden = environment
+                    .views
+                    .contains_key(&environment.full_name(&name));
+                return match environment.definition(&name) {
+                    Some(Definition::Table(table)) if !is_hidden => {
+                        environment.source_of(&name, table).map(Some)
+                    }
+                    _ => Ok(None),
+                };
+            }
+        };
+        Ok(Some(files.into()))
+    }
+
+    /// Whether the first of two names is that of a format, and not of a database.
+    fn is_format(&self, name: &ast::Ident) -> bool {
+        !has_database(&self.environment.catalog, &name.value)
+            && self.environment.formats.input(&name.value).is_ok()
     }
 
     /// The table or view `name`, whose columns can be named with it, and with its database too.
@@ -283,6 +346,11 @@ impl Analyzer {
             None => Err(Error::Plan(format!("{function} takes no null"))),
         }
     }
+}
+
+/// Whether a name that stands alone is a path.
+fn is_path(name: &ast::Ident) -> bool {
+    name.quote_style == Some('\'') || name.value.contains(['/', '.'])
 }
 
 /// How many columns at each end of a query's result are there whatever its tables hold.

@@ -11,8 +11,9 @@ mod unresolved;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use arrow::{array::timezone::Tz, compute::kernels::cast_utils::string_to_datetime};
 use fatwood_core::Context;
-use fatwood_formats::{Depth, Files, Input};
+use fatwood_formats::{Depth, Files, Input, Registry};
 use fatwood_functions::{error::suggest, library::UserFunction, semantics::Typed};
 pub(crate) use settings::Settings;
 pub(crate) use side_table::{Chooser, SideTable, Transform};
@@ -32,6 +33,8 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Environment {
     pub context: Context,
+    /// The context's formats, and the built-in table sources.
+    pub formats: Arc<Registry>,
     pub settings: Settings,
     /// The format and the options that every input is offered.
     pub defaults: Files,
@@ -60,6 +63,10 @@ pub(crate) struct Environment {
     pub has_ignored_setting: bool,
 }
 
+/// The options of a table source that `VERSION AS OF` and `TIMESTAMP AS OF` set.
+pub(crate) const VERSION_AS_OF: &str = "versionasof";
+pub(crate) const TIMESTAMP_AS_OF: &str = "timestampasof";
+
 /// A variable of `DECLARE`.
 #[derive(Clone)]
 pub(crate) struct Declared {
@@ -71,8 +78,11 @@ pub(crate) struct Declared {
 
 impl Environment {
     pub fn new(context: Context) -> Self {
+        let mut formats = context.formats().clone();
+        fatwood_tables::register(&mut formats);
         Self {
             context,
+            formats: Arc::new(formats),
             settings: Settings::default(),
             defaults: Files::default(),
             views: BTreeMap::new(),
@@ -210,7 +220,24 @@ impl Environment {
         } else {
             Files::default()
         };
-        let files = self.context.spooled(files)?;
-        Ok(files.open_with_defaults(self.context.formats(), &defaults, depth)?)
+        let files = match self.formats.source_for(files.path()) {
+            Some(_) => files.clone(),
+            None => self.context.spooled(files)?,
+        };
+        let (files, defaults) = (self.with_instant(files)?, self.with_instant(defaults)?);
+        Ok(files.open_with_defaults(&self.formats, &defaults, depth)?)
+    }
+
+    /// Gives the time in the option `timestampAsOf` the session's zone, unless it names one.
+    fn with_instant(&self, files: Files) -> Result<Files> {
+        let Some(text) = files.option_value(TIMESTAMP_AS_OF) else {
+            return Ok(files);
+        };
+        let instant = (self.settings.zone.parse::<Tz>())
+            .and_then(|zone| string_to_datetime(&zone, text))
+            .map_err(|_| {
+                Error::Plan(format!("'{text}' is no time; write '2024-05-31 14:30:00'"))
+            })?;
+        Ok(files.option(TIMESTAMP_AS_OF, instant.to_rfc3339()))
     }
 }

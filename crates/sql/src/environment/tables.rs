@@ -1,6 +1,6 @@
 //! Where a session finds the files of a table of its catalog.
 
-use fatwood_formats::Files;
+use fatwood_formats::{Files, internal::AnyInput};
 
 use super::Environment;
 use crate::{Result, catalog::Table, plan::FileSource};
@@ -21,13 +21,26 @@ impl Environment {
         Ok(format!("{}/", path.trim_end_matches('/')))
     }
 
+    /// The table source that `files` name, or whose table is at their path. `None` for plain files.
+    pub fn table_source(&self, files: &Files) -> Result<Option<AnyInput>> {
+        let path = files.path();
+        let named = files.named_format().map(|name| self.formats.input(name));
+        let source = (self.formats.source_for(path))
+            .or(named.transpose()?)
+            .or_else(|| self.formats.table_source_for(path))
+            .or_else(|| self.formats.table_source_at(path));
+        Ok(source.filter(|source| source.about().is_table))
+    }
+
     /// The files of the table `name` as an input, with those of its options that the format's
     /// reader has.
     pub fn source_of(&self, name: &str, table: &Table) -> Result<FileSource> {
-        let format = self.context.formats().input(&table.format)?;
-        let mut files = Files::new(self.path_of(table)?)
-            .format(&table.format)
-            .schema(&table.schema);
+        let format = self.formats.input(&table.format)?;
+        let mut files = Files::new(self.path_of(table)?).format(&table.format);
+        // A table source knows its own columns, which others may have changed.
+        if !format.about().is_table {
+            files = files.schema(&table.schema);
+        }
         for (key, value) in &table.options {
             if format.about().has_option(key) {
                 files = files.option(key, value);

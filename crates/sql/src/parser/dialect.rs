@@ -66,6 +66,7 @@ impl Dialect for Spark {
         supports_string_literal_backslash_escape
         supports_string_literal_concatenation
         supports_table_sample_before_alias
+        supports_table_versioning
         supports_values_as_table_factor
         supports_window_clause_named_window_reference
         supports_window_function_null_treatment_arg

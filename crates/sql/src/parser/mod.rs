@@ -15,6 +15,7 @@ mod query_forms;
 mod reader;
 mod show;
 mod statement;
+mod time_travel;
 mod tokens;
 mod values;
 pub(crate) mod variables;

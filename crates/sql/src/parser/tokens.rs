@@ -11,6 +11,7 @@ use super::{
     grouping_sets::with_sets_as_calls,
     pipes::with_steps_as_queries,
     query_forms::{with_known_keywords, with_select_lists},
+    time_travel::with_known_time_travel,
     values::{enclose_values, with_rows_in_parentheses},
 };
 
@@ -59,6 +60,7 @@ pub(super) fn tokenize(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>
     }
     check_nesting(&tokens)?;
     mark_integer_division(&mut tokens);
+    let tokens = with_known_time_travel(tokens);
     let tokens =
         with_rows_in_parentheses(with_sets_as_calls(with_known_keywords(&tokens)), dialect);
     let tokens = with_steps_as_queries(with_select_lists(&tokens));

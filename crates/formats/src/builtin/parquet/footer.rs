@@ -184,6 +184,37 @@ pub(super) fn describe(request: &DescribeRequest) -> Result<Description> {
     Ok(description)
 }
 
+/// The columns of one file.
+pub(crate) fn schema(file: &Source) -> Result<SchemaRef> {
+    Ok(types::in_table(&*of(file)?, None))
+}
+
+/// The rows of one file, and the bounds that hold for all of each column that is not nested.
+pub(crate) fn statistics(file: &Source) -> Result<(u64, Vec<(String, Bounds)>)> {
+    let footer = of(file)?;
+    let rows = footer.metadata().file_metadata().num_rows().max(0) as u64;
+    let mut columns = Vec::new();
+    for (name, groups) in prune::bounds_of_all_columns(&footer) {
+        let with_values = || {
+            groups
+                .iter()
+                .filter(|group| group.rows.is_none() || group.nulls != group.rows)
+        };
+        let mins: Option<Vec<_>> = with_values().map(|group| group.min.clone()).collect();
+        let maxes: Option<Vec<_>> = with_values().map(|group| group.max.clone()).collect();
+        let min = mins.and_then(|all| all.into_iter().reduce(|a, b| if b < a { b } else { a }));
+        let max = maxes.and_then(|all| all.into_iter().reduce(|a, b| if b > a { b } else { a }));
+
+        let mut bounds = Bounds::between(min, max);
+        if !groups.is_empty() {
+            bounds.nulls = groups.iter().map(|group| group.nulls).sum();
+        }
+        bounds.rows = Some(rows);
+        columns.push((name.to_owned(), bounds));
+    }
+    Ok((rows, columns))
+}
+
 /// The least and the greatest value that any of the row `groups` states for a column.
 fn column_bounds(groups: Vec<Bounds>, field: &Field) -> Bounds {
     if intervals::is_interval(field.data_type()) {

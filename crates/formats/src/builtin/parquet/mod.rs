@@ -23,7 +23,9 @@ mod types;
 mod variants;
 mod write;
 
+pub(crate) use footer::{schema, statistics};
 use parquet::errors::ParquetError;
+pub(crate) use read::read_with_positions;
 pub use recent::forget_footers;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

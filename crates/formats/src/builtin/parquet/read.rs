@@ -38,7 +38,16 @@ const MAX_GROUPS_AHEAD: usize = 16;
 
 /// The batches of the row groups that start in the request's range.
 pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
+    read_with_positions(file, request).map(|(_, batches)| batches)
+}
+
+/// The positions in the file of the rows that the request's predicate leaves, and the batches.
+pub(crate) fn read_with_positions(
+    file: &Source,
+    request: &ReadRequest,
+) -> Result<(Vec<Range<u64>>, Batches)> {
     let mut footer = footer::of(file)?.as_ref().clone();
+    let mut first_rows = first_rows_of_groups(&footer);
     let table_schema = types::in_table(&footer, Some(&request.full_schema));
     let calendar = types::legacy_calendar(&footer);
     let arrangement = Arrangement::new(&table_schema, request)?;
@@ -48,17 +57,27 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
     if let Some(pruner) = &pruner {
         pruner.retain_row_groups(&footer, &mut groups);
         if groups.is_empty() {
-            return Ok(Box::new(iter::empty()));
+            return Ok((Vec::new(), Box::new(iter::empty())));
         }
         // In a store, a part of the page index would take one more request for each split.
         if groups.len() < footer.metadata().num_row_groups() && !file.is_remote() {
             footer = footer::of_groups_with_page_index(file, &footer, &groups)?;
+            first_rows = groups.iter().map(|&group| first_rows[group]).collect();
             groups = (0..groups.len()).collect();
         } else {
             footer = footer::with_page_index(file)?;
         }
     }
     let waiting = select_rows(&footer, groups, pruner.as_ref());
+    let mut positions = Vec::new();
+    for Group { index, wanted } in &waiting {
+        let position = |row: usize| first_rows[*index] + row as u64;
+        positions.extend(
+            wanted
+                .iter()
+                .map(|rows| position(rows.start)..position(rows.end)),
+        );
+    }
 
     let needed = arrangement.needed().to_vec();
     let usage = usage_of_needed(request, &arrangement);
@@ -120,7 +139,19 @@ pub(super) fn read(file: &Source, request: &ReadRequest) -> Result<Batches> {
         arrangement.apply(&batch)
     };
     let decoded = iter::from_fn(move || reader.next_batch().transpose());
-    Ok(Box::new(decoded.map(move |batch| arrange(batch?))))
+    let batches = decoded.map(move |batch| arrange(batch?));
+    Ok((positions, Box::new(batches)))
+}
+
+/// The position in the file of each row group's first row.
+fn first_rows_of_groups(footer: &ArrowReaderMetadata) -> Vec<u64> {
+    let mut rows_before = 0_u64;
+    let mut first_rows = Vec::new();
+    for group in footer.metadata().row_groups() {
+        first_rows.push(rows_before);
+        rows_before = rows_before.saturating_add(group.num_rows().max(0) as u64);
+    }
+    first_rows
 }
 
 /// How the request uses each of the file's columns that it needs.

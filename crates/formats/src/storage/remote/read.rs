@@ -41,6 +41,9 @@ impl RemoteObject {
         for _ in 0..MAX_BODY_TRIES {
             let response = match self.start_to_get(range.clone()).await {
                 Ok(response) => response,
+                Err(object_store::Error::NotFound { .. }) if self.file.is_in_table() => {
+                    return Err(crate::storage::gone_from_table());
+                }
                 Err(
                     object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. },
                 ) => return Err(changed()),
@@ -49,7 +52,12 @@ impl RemoteObject {
             // Not every server heeds the condition. A copy of a staged file has a version of its
             // own.
             let is_staged = matches!(self.file.content, Content::Staged(_));
-            if !is_staged && !is_same(&self.file, &file_info(String::new(), &response.meta)) {
+            if self.file.is_in_table() {
+                if response.meta.size != self.file.size {
+                    return Err(crate::storage::not_as_logged());
+                }
+            } else if !is_staged && !is_same(&self.file, &file_info(String::new(), &response.meta))
+            {
                 return Err(changed());
             }
             failure = match response.bytes().await {

@@ -240,7 +240,7 @@ impl Run<'_> {
 
     /// Fails if a table has an option that neither the reader nor the writer of its format knows.
     fn check_options(&self, table: &Table) -> Result<()> {
-        let formats = self.environment.context.formats();
+        let formats = &self.environment.formats;
         let input = formats.input(&table.format)?;
         let output = formats.output(&table.format).ok();
         if table.options.contains_key("escape") && !input.about().has_option("escape") {

@@ -1,0 +1,167 @@
+//! Table sources: tables whose rows a log, a catalog or a server decides, and not a folder's listing.
+//!
+//! A [`TableSource`] opens a [`Snapshot`], which has a schema and statistics, and names the *parts* in
+//! which a predicate may find rows. A part is a [file](file) or a [share](share) of a server's rows. The
+//! engine cuts and packs parts into splits as it does a folder's files, and hands each back to the source
+//! to be read. A source whose parts are Parquet files passes them on to [`parquet`], and so has the
+//! engine's own pruning and runtime filters. A source may also [begin](TableSource::begin) a
+//! [`Transaction`], and then takes `INSERT`, `UPDATE`, `DELETE` and `MERGE`.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use fatwood_formats::{table::*, *};
+//! use serde::{Deserialize, Serialize};
+//!
+//! /// The squares of 0 to 99, in ten parts.
+//! #[derive(Serialize, Deserialize, schemars::JsonSchema)]
+//! struct Squares;
+//!
+//! #[derive(Serialize, Deserialize)]
+//! struct Row {
+//!     square: i64,
+//! }
+//!
+//! impl TableSource for Squares {
+//!     const NAME: &str = "squares";
+//!     const SCHEMES: &[&str] = &["squares"];
+//!
+//!     fn open(&self, _: &str) -> Result<Arc<dyn Snapshot>> {
+//!         Ok(Arc::new(Squares))
+//!     }
+//!
+//!     fn read(&self, part: &Source, request: &ReadRequest) -> Result<Batches> {
+//!         let first: i64 = notes(part.info())?;
+//!         request.batches((first..first + 10).map(|n| Ok(Row { square: n * n })))
+//!     }
+//! }
+//!
+//! impl Snapshot for Squares {
+//!     fn description(&self) -> Result<Description> {
+//!         Description::of::<Row>()
+//!     }
+//!
+//!     fn parts(&self, _: Option<&Predicate>) -> Result<Vec<FileInfo>> {
+//!         (0..10).map(|part| share("squares", 80, &(part * 10))).collect()
+//!     }
+//! }
+//!
+//! let mut formats = Registry::default();
+//! formats.add_table_source(Squares);
+//! assert_eq!(Files::new("squares://").open(&formats)?.files().len(), 10);
+//! # Ok::<(), Error>(())
+//! ```
+
+#[cfg(feature = "parquet")]
+pub mod parquet;
+pub mod store;
+mod transaction;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use serde::{Serialize, de::DeserializeOwned};
+pub use transaction::{Change, Definition, Layout, NewFile, Read, Transaction};
+
+use crate::{
+    Batches, Cuts, Description, Error, FileInfo, Predicate, ReadRequest, Result, Settings, Source,
+    storage::{Content, PartNotes},
+};
+
+/// A kind of table. The type's fields are its [options](Settings).
+///
+/// `VERSION AS OF` and `TIMESTAMP AS OF` set the options `versionAsOf` and `timestampAsOf`, in a source
+/// that has them. Tasks share nothing with the driver but the options, the schema's metadata and each
+/// part's [`notes`].
+pub trait TableSource: Settings {
+    /// The name that users select the source by, in lower case. A source that is called `delta`,
+    /// `iceberg` or `hudi` is also given the folders that hold such a table.
+    const NAME: &'static str;
+
+    /// The URL schemes that select the source.
+    const SCHEMES: &'static [&'static str] = &[];
+
+    /// The ends of the paths that select the source, such as `.metadata.json`.
+    const SUFFIXES: &'static [&'static str] = &[];
+
+    /// Whether [`ReadRequest::schema`] may be only the columns that a query uses. Otherwise it has all.
+    const PROJECTS: bool = false;
+
+    /// The table at `location`, as it is now or as the options say. The driver calls it once for each
+    /// input of a query.
+    fn open(&self, location: &str) -> Result<Arc<dyn Snapshot>>;
+
+    /// Where a part may be cut, as in [`InputFormat::cuts`](crate::InputFormat::cuts).
+    fn cuts(&self, part: &Source) -> Result<Cuts> {
+        let _ = part;
+        Ok(Cuts::Nowhere)
+    }
+
+    /// Reads one range of a part, as in [`InputFormat::read`](crate::InputFormat::read). The same range
+    /// must give the same rows for as long as the snapshot lives on the driver.
+    fn read(&self, part: &Source, request: &ReadRequest) -> Result<Batches>;
+
+    /// Starts a change to the table at `location`, which need not exist yet. It touches nothing.
+    fn begin(&self, location: &str) -> Result<Box<dyn Transaction>> {
+        let _ = location;
+        let name = Self::NAME;
+        Err(Error::refused(format!(
+            "a table of the kind {name} can only be read"
+        )))
+    }
+}
+
+/// A table at one moment. It lives on the driver for as long as a query may read its parts.
+pub trait Snapshot: Send + Sync {
+    /// The columns, and what is known of the rows.
+    fn description(&self) -> Result<Description>;
+
+    /// The parts in which a row may pass `predicate`, in reading order.
+    fn parts(&self, predicate: Option<&Predicate>) -> Result<Vec<FileInfo>>;
+
+    /// About how many rows some of the [parts](Self::parts) have, if that is known.
+    fn rows_in(&self, parts: &[FileInfo]) -> Option<u64> {
+        let _ = parts;
+        None
+    }
+
+    /// The columns that have one value in each part.
+    fn partition_columns(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The number of this version, if the table counts them and no older one was asked for.
+    fn latest_version(&self) -> Option<u64> {
+        None
+    }
+
+    /// The rows of `DESCRIBE HISTORY`, with the newest change first.
+    fn history(&self) -> Result<RecordBatch> {
+        Err(Error::refused("this kind of table keeps no history"))
+    }
+}
+
+/// A part that is a file of `size` bytes, which never changes. Storage is not asked until it is read.
+pub fn file(path: &str, size: u64, notes: &impl Serialize) -> Result<FileInfo> {
+    let notes = serde_json::to_string(notes).map_err(Error::refused)?;
+    Ok(FileInfo {
+        content: Content::InTable(PartNotes(notes.into())),
+        ..FileInfo::new(path.to_owned(), size, String::new())
+    })
+}
+
+/// A part that has no bytes, and amounts to about `size` of them. `label` names it in errors.
+pub fn share(label: &str, size: u64, notes: &impl Serialize) -> Result<FileInfo> {
+    Ok(FileInfo {
+        is_file: false,
+        ..file(label, size.max(1), notes)?
+    })
+}
+
+/// The notes that a part was made with. They reach tasks, and are shown nowhere.
+pub fn notes<T: DeserializeOwned>(part: &FileInfo) -> Result<T> {
+    match &part.content {
+        Content::InTable(PartNotes(notes)) => serde_json::from_str(notes).map_err(Error::refused),
+        _ => Err(Error::refused("this file is no part of a table")),
+    }
+}

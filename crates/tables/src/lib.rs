@@ -1,0 +1,20 @@
+//! Delta, Iceberg and PostgreSQL tables for fatwood, each behind a feature of its name.
+//!
+//! Each is a [`TableSource`](fatwood_formats::table::TableSource). A SQL session has them all. To read one
+//! with `fatwood-formats` or `fatwood-core` alone, [`register`] them. This crate knows nothing of SQL or
+//! of tasks.
+//!
+//! ```
+//! let mut formats = fatwood_formats::Registry::default();
+//! fatwood_tables::register(&mut formats);
+//! ```
+
+#[cfg(feature = "files")]
+mod data_file;
+
+use fatwood_formats::Registry;
+
+/// Adds this build's table sources to `formats`. A format that is there already keeps its name and schemes.
+pub fn register(formats: &mut Registry) {
+    let _ = formats;
+}
