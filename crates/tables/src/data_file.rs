@@ -5,14 +5,16 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use arrow::{
     array::{
-        Array, ArrayData, ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch,
-        RecordBatchOptions, UInt32Array, make_array, new_null_array,
+        ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, RecordBatchOptions, UInt32Array,
+        new_null_array,
     },
     compute::{filter_record_batch, take},
     datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef},
 };
 use fatwood_formats::{
-    Batches, Error, ReadRequest, Result, Source, Usage, schema::variant, table::parquet,
+    Batches, Error, ReadRequest, Result, Source, Usage,
+    schema::variant,
+    table::{parquet, with_field_names},
 };
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
@@ -208,37 +210,12 @@ fn with_stored_names(in_table: &DataType, identity: &Identity, stored: &DataType
     }
 }
 
-/// The same values in a type that differs from theirs only in the names and metadata of its fields.
-fn relabelled(values: ArrayData, to: &DataType) -> Result<ArrayData> {
-    if values.data_type() == to {
-        return Ok(values);
-    }
-    let child_types: Vec<&DataType> = match to {
-        DataType::Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
-        DataType::List(inner) | DataType::Map(inner, _) => vec![inner.data_type()],
-        _ => Vec::new(),
-    };
-    let children = values.child_data().iter().zip(child_types);
-    let children = children
-        .map(|(child, to)| relabelled(child.clone(), to))
-        .collect::<Result<_>>()?;
-    let builder = values.into_builder().data_type(to.clone());
-    Ok(builder.child_data(children).build()?)
-}
-
 /// A batch of `schema`, from one that has been read.
 fn assemble(schema: &SchemaRef, origins: &[Origin], batch: &RecordBatch) -> Result<RecordBatch> {
     let mut columns = Vec::with_capacity(origins.len());
     for (field, origin) in schema.fields().iter().zip(origins) {
         columns.push(match origin {
-            Origin::Read(position) => {
-                let values = batch.column(*position);
-                if values.data_type() == field.data_type() {
-                    values.clone()
-                } else {
-                    make_array(relabelled(values.to_data(), field.data_type())?)
-                }
-            }
+            Origin::Read(position) => with_field_names(batch.column(*position), field.data_type())?,
             Origin::Constant(value) => {
                 take(value, &UInt32Array::from(vec![0; batch.num_rows()]), None)?
             }

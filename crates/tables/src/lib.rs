@@ -11,10 +11,14 @@
 
 #[cfg(feature = "files")]
 mod data_file;
+#[cfg(feature = "delta")]
+mod delta;
 
 use fatwood_formats::Registry;
 
 /// Adds this build's table sources to `formats`. A format that is there already keeps its name and schemes.
 pub fn register(formats: &mut Registry) {
-    let _ = formats;
+    let _ = &formats;
+    #[cfg(feature = "delta")]
+    formats.add_built_in_table_source(delta::Delta::default());
 }

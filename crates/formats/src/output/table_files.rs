@@ -7,12 +7,9 @@ use super::{Part, PartWriter};
 use crate::{
     Error, Options, Result, hive,
     paths::{is_remote, join},
-    storage::names::random_id,
+    storage::names::{TABLE_JOB_ID_LENGTH, random_id},
     table::{Layout, NewFile, store},
 };
-
-/// The length of a job's id. No two jobs that ever write to one table may share it.
-const JOB_ID_LENGTH: usize = 16;
 
 impl PartWriter {
     /// A writer of Parquet parts into the folder of a table, which is made if it is missing.
@@ -24,7 +21,7 @@ impl PartWriter {
         Ok(Self {
             target: folder.clone(),
             folder: folder.clone(),
-            job: random_id(JOB_ID_LENGTH),
+            job: random_id(TABLE_JOB_ID_LENGTH),
             extension: "parquet".into(),
             codec: None,
             options,

@@ -22,6 +22,8 @@ pub(crate) const EMPTY: &str = "empty";
 
 pub(crate) const JOB_ID_LENGTH: usize = 12;
 pub(crate) const ATTEMPT_ID_LENGTH: usize = 6;
+/// The id of a job that writes to a table is longer, which tells its files from those of a plain folder.
+pub(crate) const TABLE_JOB_ID_LENGTH: usize = 16;
 
 /// Whether a folder's `name` has the form `column=value`.
 pub(crate) fn is_partition(name: &str) -> bool {

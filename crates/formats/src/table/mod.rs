@@ -59,9 +59,10 @@ mod transaction;
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch, make_array};
+use arrow_schema::DataType;
 use serde::{Serialize, de::DeserializeOwned};
-pub use transaction::{Change, Definition, Layout, NewFile, Read, Transaction};
+pub use transaction::{Change, Definition, Effect, Layout, NewFile, Read, Transaction};
 
 use crate::{
     Batches, Cuts, Description, Error, FileInfo, Predicate, ReadRequest, Result, Settings, Source,
@@ -130,8 +131,8 @@ pub trait Snapshot: Send + Sync {
         Vec::new()
     }
 
-    /// The number of this version, if the table counts them and no older one was asked for.
-    fn latest_version(&self) -> Option<u64> {
+    /// This version, if the table takes transactions and no older one was asked for.
+    fn latest_version(&self) -> Option<Version> {
         None
     }
 
@@ -139,6 +140,15 @@ pub trait Snapshot: Send + Sync {
     fn history(&self) -> Result<RecordBatch> {
         Err(Error::refused("this kind of table keeps no history"))
     }
+}
+
+/// One version of one table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Version {
+    /// What tells the table from all others, however its location was spelled.
+    pub table: String,
+    /// The number of the version. A later one has a greater number.
+    pub number: u64,
 }
 
 /// A part that is a file of `size` bytes, which never changes. Storage is not asked until it is read.
@@ -164,4 +174,24 @@ pub fn notes<T: DeserializeOwned>(part: &FileInfo) -> Result<T> {
         Content::InTable(PartNotes(notes)) => serde_json::from_str(notes).map_err(Error::refused),
         _ => Err(Error::refused("this file is no part of a table")),
     }
+}
+
+/// The same values in a type that differs from theirs only in the names and the metadata of its fields, as a
+/// table's type may differ from that in its files.
+pub fn with_field_names(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if values.data_type() == to {
+        return Ok(values.clone());
+    }
+    let child_types: Vec<&DataType> = match to {
+        DataType::Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
+        DataType::List(inner) | DataType::Map(inner, _) => vec![inner.data_type()],
+        _ => Vec::new(),
+    };
+    let data = values.to_data();
+    let mut children = Vec::new();
+    for (child, to) in data.child_data().iter().zip(child_types) {
+        children.push(with_field_names(&make_array(child.clone()), to)?.to_data());
+    }
+    let builder = data.into_builder().data_type(to.clone());
+    Ok(make_array(builder.child_data(children).build()?))
 }

@@ -14,7 +14,7 @@ use crate::{
     paths::{self, is_remote, join},
     storage::{
         self, Creation, Entry, for_path, is_link,
-        names::{ATTEMPT_ID_LENGTH, random_id},
+        names::{ATTEMPT_ID_LENGTH, TABLE_JOB_ID_LENGTH, random_id},
     },
 };
 
@@ -131,6 +131,17 @@ pub fn write(path: &str, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()
     fill(&mut sink)
         .and_then(|()| Ok(sink.finish()?))
         .map_err(|error| error.in_file(path))
+}
+
+/// Whether the file at `path` has been written for a transaction, by this engine.
+pub fn is_for_table(path: &str) -> bool {
+    let pieces = Vec::from_iter(paths::file_name(path).split('-'));
+    matches!(pieces[..], ["part", _, job, _] if job.len() == TABLE_JOB_ID_LENGTH)
+}
+
+/// Whether a file of this name is one that this engine has begun to write and not finished.
+pub fn is_unfinished(name: &str) -> bool {
+    name.starts_with(storage::STAGING)
 }
 
 /// Makes the names of these files, which lie beneath `folder`, survive a crash of the machine.

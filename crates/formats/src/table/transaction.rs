@@ -6,7 +6,7 @@ use arrow_array::ArrayRef;
 use arrow_schema::{Field, SchemaRef};
 
 use super::Snapshot;
-use crate::{Error, FileInfo, Predicate, Result};
+use crate::{Error, FileInfo, Predicate, Result, schema::is_named};
 
 /// One change to a table, which others see whole or not at all. Dropping it changes nothing.
 pub trait Transaction: Send + Sync {
@@ -14,11 +14,11 @@ pub trait Transaction: Send + Sync {
     fn snapshot(&self) -> Option<Arc<dyn Snapshot>>;
 
     /// The table's definition, with what [`define`](Self::define) has changed. `None` if there is no table.
-    fn definition(&self) -> Option<Definition>;
+    fn definition(&self) -> Result<Option<Definition>>;
 
     /// Makes the table, or changes its definition, with effect from the commit. If it `replaces` the
     /// table, the commit removes all rows. Otherwise the old files must stay readable.
-    fn define(&mut self, definition: Definition, replaces: bool) -> Result<()>;
+    fn define(&mut self, definition: &Definition, replaces: bool) -> Result<()>;
 
     /// Gives a column another name, with effect from the commit.
     fn rename_column(&mut self, old: &str, new: &str) -> Result<()> {
@@ -26,11 +26,13 @@ pub trait Transaction: Send + Sync {
         Err(Error::refused("this kind of table cannot rename a column"))
     }
 
-    /// How new files must be written. It fails if the table does not allow a change that `removes_rows`.
-    fn layout(&self, removes_rows: bool) -> Result<Layout>;
+    /// How new files must be written. It fails if the table does not allow a change with this `effect`.
+    fn layout(&self, effect: Effect) -> Result<Layout>;
 
-    /// Commits, unless another writer has changed what this one has read.
-    fn commit(self: Box<Self>, change: Change) -> Result<()>;
+    /// Commits, unless another writer has changed what this one has read. Gives any warnings.
+    ///
+    /// After an error, the new files are left where they are, since the commit may have been made.
+    fn commit(self: Box<Self>, change: Change) -> Result<Vec<String>>;
 
     /// The files that no version of the last `retention` needs, which are deleted unless this
     /// `is_dry_run`. Without a retention, the table's own applies. A shorter one than that is refused if
@@ -60,6 +62,37 @@ pub struct Definition {
     pub column_comments: BTreeMap<String, String>,
     /// The table's properties.
     pub properties: BTreeMap<String, String>,
+    /// The condition of each `CHECK` constraint, in Spark's SQL, by the constraint's name.
+    pub constraints: BTreeMap<String, String>,
+}
+
+impl Definition {
+    /// The position of the column that has this name, in any case.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns
+            .iter()
+            .position(|column| is_named(column, name))
+    }
+
+    /// The positions of the partition columns.
+    pub fn partition_positions(&self) -> Vec<usize> {
+        let keys = self.partition_by.iter();
+        keys.filter_map(|key| self.position(key)).collect()
+    }
+}
+
+/// What a change does to a table's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Effect {
+    /// It leaves them as they are, though perhaps in other files.
+    KeepsRows,
+    /// It only adds some.
+    AddsRows,
+    /// It removes whole files with all their rows, and may add others.
+    ReplacesFiles,
+    /// It may change or remove some of a file's rows.
+    ChangesRows,
 }
 
 /// How the files of a table are written.
@@ -112,6 +145,8 @@ pub struct Change {
     pub added: Vec<NewFile>,
     /// The parts of the snapshot that leave the table.
     pub removed: Vec<FileInfo>,
+    /// Whether all parts leave the table too that are in the partition of a new file.
+    pub replaces_partitions: bool,
     /// What the change rests on. Without it, the change only adds rows that come from elsewhere.
     pub read: Option<Read>,
     /// Whether the added files have just the rows of the removed ones.
@@ -126,4 +161,17 @@ pub struct Read {
     pub predicate: Option<Predicate>,
     /// The version that was read, if that may be older than the transaction's.
     pub version: Option<u64>,
+}
+
+impl Change {
+    /// Notes that the change rests on `more` rows too.
+    pub fn add_read(&mut self, more: Read) {
+        let Some(read) = &mut self.read else {
+            self.read = Some(more);
+            return;
+        };
+        let both = read.predicate.take().zip(more.predicate);
+        read.predicate = both.map(|(one, other)| Predicate::Or(vec![one, other]));
+        read.version = read.version.into_iter().chain(more.version).min();
+    }
 }

@@ -1,10 +1,13 @@
 //! Giving inserted rows the columns and types of their table.
 
+use std::sync::Arc;
+
 use arrow::datatypes::{
-    DataType::{Boolean, Timestamp},
-    Field,
+    DataType::{self, Boolean, List, Map, Struct, Timestamp},
+    Field, FieldRef, Fields,
 };
-use datafusion_common::exec_err;
+use datafusion_common::{exec_datafusion_err, exec_err};
+use fatwood_formats::schema::{convert, is_named, variant};
 use fatwood_functions::{
     error::suggest,
     semantics::{Kernel, Typed},
@@ -63,6 +66,11 @@ impl Analyzer {
                 (None, None) => Typed::null(),
             };
             check_implicit_cast(field, &value)?;
+            let value = if table.matches_fields_by_name {
+                with_fields_of(field, value)?
+            } else {
+                value
+            };
             let mut value = cast_to_column(field, value, &zone)?;
             if table.required.contains(&folded) {
                 value = without_nulls(field.name(), value);
@@ -85,6 +93,55 @@ pub(crate) fn cast_to_column(column: &Field, value: Typed, zone: &Zone) -> Resul
     let value = value.cast(&types::of(&declared, zone));
     let value = value.map_err(|cause| Error::Plan(format!("column {}: {cause}", column.name())))?;
     Ok(value.fitted_to(column.name(), &declared))
+}
+
+/// `value`, with the fields of its structs in the order that they have in `column`. One that it lacks is null.
+fn with_fields_of(column: &Field, value: Typed) -> Result<Typed> {
+    let arranged = arranged(&value.data_type, column.data_type())
+        .map_err(|why| Error::Plan(format!("column {}: {why}", column.name())))?;
+    if arranged == value.data_type {
+        return Ok(value);
+    }
+    let stored = declared::stored(&arranged);
+    let name = format!("fields_of_{}", column.name());
+    let arrange = Kernel::with(&name, arranged, stored, |stored, call| {
+        convert(&call.array(0)?, stored).map_err(|error| exec_datafusion_err!("{error}"))
+    });
+    Ok(arrange.call([value]))
+}
+
+/// The `given` type, with the fields that its structs have in the `wanted` one. A struct that shares no name
+/// with its counterpart stays as it is, and is then matched by position.
+fn arranged(given: &DataType, wanted: &DataType) -> Result<DataType, String> {
+    let inner = |given: &FieldRef, wanted: &FieldRef| -> Result<FieldRef, String> {
+        let data_type = arranged(given.data_type(), wanted.data_type())?;
+        Ok(Arc::new(Field::clone(given).with_data_type(data_type)))
+    };
+    let named =
+        |fields: &Fields, name: &str| fields.iter().find(|field| is_named(field, name)).cloned();
+    Ok(match (given, wanted) {
+        (List(given), List(wanted)) => List(inner(given, wanted)?),
+        (Map(given, is_sorted), Map(wanted, _)) => Map(inner(given, wanted)?, *is_sorted),
+        (Struct(own), Struct(fields))
+            if !variant::is(wanted)
+                && own
+                    .iter()
+                    .any(|field| named(fields, field.name()).is_some()) =>
+        {
+            if let Some(unknown) = own
+                .iter()
+                .find(|field| named(fields, field.name()).is_none())
+            {
+                return Err(format!("the table has no field {} in it", unknown.name()));
+            }
+            let field = |wanted: &FieldRef| match named(own, wanted.name()) {
+                Some(given) => inner(&given, wanted),
+                None => Ok(wanted.clone()),
+            };
+            Struct(fields.iter().map(field).collect::<Result<_, _>>()?)
+        }
+        _ => given.clone(),
+    })
 }
 
 /// `value`, which fails if it is null.

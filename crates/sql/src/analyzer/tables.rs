@@ -94,7 +94,7 @@ impl Analyzer {
     }
 
     /// The files that `parts` name, if those are a path, a format and a path, or a table of the catalog.
-    pub(crate) fn source_named(&self, parts: &[&ast::Ident]) -> Result<Option<FileSource>> {
+    fn source_named(&self, parts: &[&ast::Ident]) -> Result<Option<FileSource>> {
         let environment = &self.environment;
         let files = match parts {
             [path] if is_path(path) => self.path(&path.value),
@@ -154,14 +154,32 @@ impl Analyzer {
     /// The table called `name`, or the files there if it looks like a path and names no table or
     /// view.
     pub(super) fn table_or_path(&mut self, name: &str) -> Result<Relation> {
-        let environment = &self.environment;
-        let is_known = environment.views.contains_key(&name.to_lowercase())
-            || environment.definition(name).is_some();
-        if name.contains(['/', '.']) && !is_known {
-            self.files(&self.path(name).into())
-        } else {
-            self.table(name)
+        match self.source_called(name)? {
+            Some(source) if source.table.is_none() => self.files(&source),
+            _ => self.table(name),
         }
+    }
+
+    /// The files of the catalog's table `name`, or those at a path, which may have the name of a table source
+    /// and a dot before it. `None` for a view and for an unknown name.
+    pub(crate) fn source_called(&self, name: &str) -> Result<Option<FileSource>> {
+        let environment = &self.environment;
+        if environment.views.contains_key(&name.to_lowercase()) {
+            return Ok(None);
+        }
+        Ok(
+            match (
+                environment.definition(name),
+                environment.table_source_and_path(name),
+            ) {
+                (Some(Definition::Table(table)), _) => Some(environment.source_of(name, table)?),
+                (Some(_), _) => None,
+                (None, Some((format, path))) if !Path::new(name).exists() => {
+                    Some(self.path(path).format(format).into())
+                }
+                (None, _) => name.contains(['/', '.']).then(|| self.path(name).into()),
+            },
+        )
     }
 
     /// A cached table, a temporary view, or what the catalog has.

@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use fatwood_core::internal::{Job, Purpose, Site};
 use fatwood_formats::internal::{AnyOutput, Destination, Mode, Part, StagedOutput};
 
-use super::session::Run;
+use super::session::{Run, TableOptions};
 use crate::{
     DataFrame, Error, Result,
     parser::{NewTable, Target},
@@ -63,7 +63,7 @@ impl Writer {
     }
 
     /// Names the format. By default the path's extension chooses it, a folder is Parquet, and a
-    /// stream is CSV.
+    /// stream is CSV. With `delta`, the path is the folder of a Delta table.
     pub fn format(self, name: &str) -> Self {
         Self {
             format: Some(name.to_owned()),
@@ -75,6 +75,8 @@ impl Writer {
     ///
     /// If `partitionOverwriteMode` is `dynamic`, [`SaveMode::Overwrite`] replaces only the
     /// partitions that get rows. Its default is the session's [setting](crate::Session::set).
+    ///
+    /// A Delta table also takes `replaceWhere`, `mergeSchema` and `overwriteSchema`.
     pub fn option(mut self, key: &str, value: impl Display) -> Self {
         if key.eq_ignore_ascii_case(PARTITION_OVERWRITE_MODE) {
             self.partition_overwrite_mode = Some(value.to_string());
@@ -148,6 +150,20 @@ impl Writer {
     #[doc(alias = "saveAsTable")]
     pub fn save_as_table(self, name: &str) -> Result<()> {
         let run = Run::new(&self.rows.session)?;
+        let names_other_format = |table: &crate::catalog::Table| {
+            (self.format.as_ref()).is_some_and(|format| !format.eq_ignore_ascii_case(&table.format))
+        };
+        if !run.stored_table(name).is_ok_and(names_other_format)
+            && let Some(table) = run.try_begin(name)?
+        {
+            return table.save(
+                &self.destination.partition_by,
+                self.mode,
+                self.table_options()?,
+                &self.rows,
+            );
+        }
+
         let keeps_table = matches!(self.mode, SaveMode::Append | SaveMode::OverwritePartitions);
         if keeps_table && run.environment.definition(name).is_some() {
             return self.insert(&run, name, true);
@@ -178,16 +194,6 @@ impl Writer {
 
     /// Writes the rows to the existing table `name`, matching columns by name or by position.
     fn insert(&self, run: &Run, name: &str, by_name: bool) -> Result<()> {
-        self.check_layout_matches_table(run, name)?;
-        let partition_overwrite_mode = match self.mode {
-            SaveMode::OverwritePartitions if run.stored_table(name)?.partition_by.is_empty() => {
-                return Err(Error::Plan(format!(
-                    "{name} has no partitions to overwrite"
-                )));
-            }
-            SaveMode::OverwritePartitions => Some(PartitionOverwriteMode::Dynamic),
-            _ => self.partition_overwrite_option()?,
-        };
         let overwrites = matches!(
             self.mode,
             SaveMode::Overwrite | SaveMode::OverwritePartitions
@@ -198,7 +204,32 @@ impl Writer {
             overwrites,
             ..Target::default()
         };
+        if !by_name && let Some(table) = run.try_begin(name)? {
+            let mut options = self.table_options()?;
+            if self.mode == SaveMode::OverwritePartitions {
+                options.overwrite_mode = Some(PartitionOverwriteMode::Dynamic);
+            }
+            return table.insert(&target, options, &self.rows);
+        }
+
+        self.check_layout_matches_table(run, name)?;
+        let partition_overwrite_mode = match self.mode {
+            SaveMode::OverwritePartitions if run.stored_table(name)?.partition_by.is_empty() => {
+                return Err(Error::Plan(format!(
+                    "{name} has no partitions to overwrite"
+                )));
+            }
+            SaveMode::OverwritePartitions => Some(PartitionOverwriteMode::Dynamic),
+            _ => self.partition_overwrite_option()?,
+        };
         run.insert(&target, partition_overwrite_mode, self.rows.clone())
+    }
+
+    /// The options, for a table that has transactions.
+    fn table_options(&self) -> Result<TableOptions> {
+        let mut options = TableOptions::parse(self.destination.options.clone().pairs())?;
+        options.overwrite_mode = self.partition_overwrite_option()?;
+        Ok(options)
     }
 
     /// The option `partitionOverwriteMode`, if it has been set.
@@ -244,6 +275,25 @@ impl Writer {
     #[doc(hidden)]
     pub fn save_exactly(self, path: &str) -> Result<()> {
         let path = &*fatwood_formats::internal::without_file_scheme(path);
+        let formats = &self.rows.session.environment().formats;
+        if let Some(format) = &self.format
+            && formats
+                .input(format)
+                .is_ok_and(|format| format.about().is_table)
+        {
+            let destination = Destination {
+                path: path.to_owned(),
+                ..self.destination.clone()
+            };
+            let run = Run::new(&self.rows.session)?;
+            return run.save_table(
+                format,
+                &destination,
+                self.mode,
+                self.table_options()?,
+                &self.rows,
+            );
+        }
         let target = fatwood_formats::internal::shown(path).into_owned();
         self.save_if(path, Some(target), &|| Ok(()))
     }

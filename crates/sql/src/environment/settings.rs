@@ -36,6 +36,10 @@ pub(crate) struct Settings {
     pub rules_off: BTreeSet<Rule>,
     pub codegen: Codegen,
     pub partition_overwrite_mode: PartitionOverwriteMode,
+    /// Whether a table with transactions takes the new columns of rows that are matched by name.
+    pub merges_schema: bool,
+    /// Whether `VACUUM` refuses a retention that is shorter than the table's.
+    pub checks_retention: bool,
     /// The most rows that a recursive query may give.
     pub recursion_rows: usize,
     pub warehouse: Option<Arc<Warehouse>>,
@@ -53,7 +57,7 @@ struct KnownSetting {
 }
 
 /// The settings other than the switches of adaptive rules.
-const SETTINGS: [KnownSetting; 9] = [
+const SETTINGS: [KnownSetting; 11] = [
     KnownSetting {
         name: "codegen",
         spark_name: "",
@@ -73,6 +77,16 @@ const SETTINGS: [KnownSetting; 9] = [
         name: "join_strategy",
         spark_name: "",
         default: "auto",
+    },
+    KnownSetting {
+        name: "merge_schema",
+        spark_name: "spark.databricks.delta.schema.automerge.enabled",
+        default: "off",
+    },
+    KnownSetting {
+        name: "vacuum_retention_check",
+        spark_name: "spark.databricks.delta.retentiondurationcheck.enabled",
+        default: "on",
     },
     KnownSetting {
         name: "partition_overwrite_mode",
@@ -122,6 +136,8 @@ impl Default for Settings {
             rules_off: BTreeSet::new(),
             codegen: Codegen::DEFAULT,
             partition_overwrite_mode: PartitionOverwriteMode::Static,
+            merges_schema: false,
+            checks_retention: true,
             recursion_rows: 100_000_000,
             warehouse: None,
             written: known_settings()
@@ -142,7 +158,7 @@ fn distance_to_a_setting(key: &str) -> usize {
         let last_word = setting
             .spark_name
             .rsplit('.')
-            .next()
+            .find(|word| *word != "enabled")
             .unwrap_or(setting.name);
         [setting.name, setting.spark_name, last_word]
     });
@@ -210,12 +226,18 @@ impl Settings {
             ))
         };
 
+        let is_on = || match &*word {
+            "on" | "true" => Ok(true),
+            "off" | "false" => Ok(false),
+            _ => Err(invalid("on or off")),
+        };
+
         if let Some((rule, _)) = Rule::ALL.into_iter().find(|(_, known)| *known == name) {
-            match &*word {
-                "on" | "true" => self.rules_off.remove(&rule),
-                "off" | "false" => self.rules_off.insert(rule),
-                _ => return Err(invalid("on or off")),
-            };
+            if is_on()? {
+                self.rules_off.remove(&rule);
+            } else {
+                self.rules_off.insert(rule);
+            }
             self.written.insert(name, value.to_owned());
             return Ok(());
         }
@@ -236,6 +258,8 @@ impl Settings {
             ("partition_overwrite_mode", _) => {
                 self.partition_overwrite_mode = PartitionOverwriteMode::parse(value)?
             }
+            ("merge_schema", _) => self.merges_schema = is_on()?,
+            ("vacuum_retention_check", _) => self.checks_retention = is_on()?,
             ("partitions", "auto") => self.partitions = None,
             ("partitions", _) => {
                 let count = word.parse().map_err(|_| invalid("a number, or auto"))?;

@@ -3,7 +3,11 @@
 use fatwood_formats::{Files, internal::AnyInput};
 
 use super::Environment;
-use crate::{Result, catalog::Table, plan::FileSource};
+use crate::{
+    Result,
+    catalog::{Table, has_database},
+    plan::FileSource,
+};
 
 impl Environment {
     /// The full path of a table's files.
@@ -19,6 +23,24 @@ impl Environment {
     pub fn folder_of(&self, table: &Table) -> Result<String> {
         let path = self.path_of(table)?;
         Ok(format!("{}/", path.trim_end_matches('/')))
+    }
+
+    /// The format and the path in a name such as ``delta.`/data/events` ``, as a statement has joined them.
+    fn format_and_path<'a>(&self, name: &'a str) -> Option<(&'a str, &'a str)> {
+        name.split_once('.').filter(|(format, _)| {
+            !has_database(&self.catalog, format) && self.formats.input(format).is_ok()
+        })
+    }
+
+    /// The same, if the format is a table source.
+    pub fn table_source_and_path<'a>(&self, name: &'a str) -> Option<(&'a str, &'a str)> {
+        let is_table = |format| {
+            self.formats
+                .input(format)
+                .is_ok_and(|format| format.about().is_table)
+        };
+        self.format_and_path(name)
+            .filter(|(format, _)| is_table(format))
     }
 
     /// The table source that `files` name, or whose table is at their path. `None` for plain files.

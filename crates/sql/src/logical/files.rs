@@ -34,6 +34,12 @@ impl FileTable {
         })
     }
 
+    /// The same, for all of some `filters`.
+    pub fn predicate_of(&self, filters: &[Expr]) -> Option<Predicate> {
+        let parts = Vec::from_iter(filters.iter().filter_map(|filter| self.predicate(filter)));
+        (!parts.is_empty()).then_some(Predicate::And(parts))
+    }
+
     /// How many rows there seem to be in `part`, which has some or all of the table's files.
     pub fn estimated_rows(&self, part: &Input) -> f64 {
         const GUESSED_ROW_BYTES: u64 = 64;

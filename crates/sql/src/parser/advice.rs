@@ -42,25 +42,7 @@ const fn clause(
 const NO_JVM: &str = "there is no JVM, so write the function in SQL with CREATE FUNCTION … RETURN, \
                       or in Rust with Session::register_function";
 
-const NO_HISTORY: &str =
-    "a table keeps no earlier versions, so copy it with CREATE TABLE … AS before it changes";
-
 const LACKING: &[Feature] = &[
-    statement(
-        &["update"],
-        "write the table anew, as in INSERT OVERWRITE t SELECT * REPLACE (if(condition, value, \
-         c) AS c) FROM t",
-    ),
-    statement(
-        &["delete"],
-        "keep the other rows, as in INSERT OVERWRITE t SELECT * FROM t WHERE (condition) IS NOT \
-         TRUE",
-    ),
-    statement(
-        &["merge"],
-        "write the table anew, as in INSERT OVERWRITE t SELECT * FROM changes UNION ALL SELECT \
-         * FROM t LEFT ANTI JOIN changes USING (key)",
-    ),
     statement(&["add jar", "list jar", "list jars"], NO_JVM),
     statement(
         &[
@@ -99,11 +81,6 @@ const LACKING: &[Feature] = &[
          fatwood",
     ),
     statement(
-        &["optimize", "vacuum"],
-        "INSERT OVERWRITE t SELECT * FROM t writes a table's files anew, and deletes the old \
-         ones",
-    ),
-    statement(
         &["grant", "revoke"],
         "set the permissions of the warehouse's folder",
     ),
@@ -116,7 +93,14 @@ const LACKING: &[Feature] = &[
         "leave it out, and use PARTITIONED BY or sorted Parquet for queries to skip rows",
     ),
     statement(&["reset"], "give the setting its default with SET"),
-    statement(&["describe history", "desc history", "restore"], NO_HISTORY),
+    statement(
+        &["restore"],
+        "write INSERT OVERWRITE t SELECT * FROM t VERSION AS OF n",
+    ),
+    statement(
+        &["convert to delta"],
+        "write CREATE TABLE delta.`new path` AS SELECT * FROM 'old path'",
+    ),
     statement(
         &["refresh function"],
         "leave it out, since each statement reads the catalog anew",
@@ -130,12 +114,6 @@ const LACKING: &[Feature] = &[
         "write COPY (query) TO 'path/' (FORMAT parquet, OVERWRITE)",
     ),
     clause(
-        &["insert"],
-        &["replace where"],
-        "write INSERT OVERWRITE t PARTITION (…), or overwrite the table with the rows to keep \
-         and the new ones",
-    ),
-    clause(
         &["create"],
         &["cluster by", "skewed by"],
         "leave it out, since it changes no answer",
@@ -144,11 +122,6 @@ const LACKING: &[Feature] = &[
         &["create"],
         &["row format", "stored by"],
         "name the format, as in USING csv OPTIONS (delimiter ';')",
-    ),
-    clause(
-        &["select", "with", "from", "insert", "create"],
-        &["version as of", "timestamp as of"],
-        NO_HISTORY,
     ),
     clause(
         &["truncate"],

@@ -1,6 +1,6 @@
 //! The statements that change a table, a view or a database: `ALTER`, `COMMENT ON` and `REPAIR TABLE`.
 
-use sqlparser::{ast::Expr, tokenizer::Token};
+use sqlparser::{ast::Expr, parser::Parser, tokenizer::Token};
 
 use super::{
     Alteration, ColumnChange, Command, NewTable, NewView, NotesChange, Parsed, reader::Reader,
@@ -23,7 +23,7 @@ impl Reader<'_, '_> {
             ));
         }
 
-        let name = self.table()?;
+        let name = self.table_or_path()?;
         if kind == "view" && self.is_at("as") {
             let head = NewTable {
                 name,
@@ -39,18 +39,8 @@ impl Reader<'_, '_> {
     }
 
     fn alteration(&mut self) -> Parsed<Alteration> {
-        if self
-            .take_any(&[
-                "drop column",
-                "drop columns",
-                "rename column",
-                "replace columns",
-            ])
-            .is_some()
-        {
-            return self.refuse(&format!(
-                "dropping or renaming a column, which the table's files would still have; {REWRITE}"
-            ));
+        if self.take("replace columns") {
+            return self.refuse(&format!("REPLACE COLUMNS; {REWRITE}"));
         }
         let choices = [
             "rename to",
@@ -58,7 +48,12 @@ impl Reader<'_, '_> {
             "unset tblproperties",
             "add columns",
             "add column",
+            "add constraint",
             "add",
+            "rename column",
+            "drop columns",
+            "drop column",
+            "drop constraint",
             "drop",
             "recover partitions",
             "alter",
@@ -72,6 +67,37 @@ impl Reader<'_, '_> {
                 Alteration::Notes(NotesChange::Unset(self.list(Self::property_key)?))
             }
             "add columns" | "add column" => self.added_columns()?,
+            "add constraint" => {
+                let name = self.name()?;
+                self.one_of(&["check"])?;
+                self.parser.expect_token(&Token::LParen)?;
+                let start = self.parser.peek_token().span.start;
+                self.expression()?;
+                let condition = self.text_from(start);
+                self.parser.expect_token(&Token::RParen)?;
+                Alteration::AddConstraint(name, condition)
+            }
+            "drop constraint" => {
+                let if_exists = self.take("if exists");
+                Alteration::DropConstraint {
+                    name: self.name()?,
+                    if_exists,
+                }
+            }
+            "rename column" => {
+                let name = self.name()?;
+                self.one_of(&["to"])?;
+                Alteration::Column(name, ColumnChange::Rename(self.name()?))
+            }
+            "drop columns" | "drop column" if self.at_list() => {
+                Alteration::DropColumns(self.list(Self::name)?)
+            }
+            "drop columns" | "drop column" => {
+                let names = self
+                    .parser
+                    .parse_comma_separated(Parser::parse_identifier)?;
+                Alteration::DropColumns(names.into_iter().map(|name| name.value).collect())
+            }
             "add" => {
                 self.take("if not exists");
                 let partitions = self.partitions()?.into_iter().flatten();
@@ -153,7 +179,7 @@ impl Reader<'_, '_> {
             Some("set default") => ColumnChange::Default(Some(self.expression_text()?)),
             Some("drop default") => ColumnChange::Default(None),
             Some("drop not null") => ColumnChange::AllowNulls,
-            Some("set not null") => return self.refuse(&format!("SET NOT NULL; {REWRITE}")),
+            Some("set not null") => ColumnChange::ForbidNulls,
             // Hive's form has the new name before the type.
             None if self.name()?.to_lowercase() != name.to_lowercase() => {
                 return self.refuse(&format!("renaming a column; {REWRITE}"));

@@ -1,6 +1,6 @@
 //! Parsed statements, as plain data.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,19 @@ pub(crate) enum Command {
     CreateTable(NewTable),
     CreateView(NewView),
     Insert(Target, Box<Query>),
+    Delete(ChosenRows),
+    Update(ChosenRows, Vec<NewValue>),
+    Merge(Box<Merge>),
+    Optimize(Optimization),
+    Vacuum {
+        name: String,
+        retention: Option<Duration>,
+        is_dry_run: bool,
+    },
+    DescribeHistory {
+        name: String,
+        limit: Option<usize>,
+    },
     Drop {
         name: String,
         is_view: bool,
@@ -131,7 +144,14 @@ pub(crate) enum Alteration {
     Rename(String),
     Notes(NotesChange),
     AddColumns(Vec<NewColumn>),
+    DropColumns(Vec<String>),
     Column(String, ColumnChange),
+    /// The name of a `CHECK` constraint, and its condition as text.
+    AddConstraint(String, String),
+    DropConstraint {
+        name: String,
+        if_exists: bool,
+    },
     /// `ADD PARTITION` of these columns, or without any `RECOVER PARTITIONS`. Neither has work to do, since
     /// a query finds the partitions by their folders.
     FindPartitions(Vec<String>),
@@ -145,6 +165,8 @@ pub(crate) enum ColumnChange {
     Comment(String),
     Default(Option<String>),
     AllowNulls,
+    ForbidNulls,
+    Rename(String),
 }
 
 /// `CREATE VIEW … AS query`.
@@ -175,6 +197,69 @@ pub(crate) struct Target {
     /// The partition columns that have one value for all rows.
     pub fixed: Vec<(String, Expr)>,
     pub overwrites: bool,
+    /// The condition on the rows that the overwrite replaces, if it has `REPLACE WHERE`.
+    pub replace_where: Option<Expr>,
+}
+
+/// The rows that a `DELETE` or an `UPDATE` changes.
+pub(crate) struct ChosenRows {
+    pub table: String,
+    /// The name that the statement's expressions have for the table.
+    pub alias: String,
+    pub condition: Option<Expr>,
+}
+
+/// `column = value`.
+#[derive(Clone)]
+pub(crate) struct NewValue {
+    /// The column's name, perhaps with the table's alias before it, and with fields after it.
+    pub path: Vec<String>,
+    pub value: Expr,
+}
+
+/// `MERGE INTO table AS alias USING source AS source_alias ON condition clauses`.
+pub(crate) struct Merge {
+    pub table: String,
+    pub alias: String,
+    pub source: Box<Query>,
+    pub source_alias: String,
+    pub on: Expr,
+    pub clauses: Vec<MergeClause>,
+    /// Whether the table takes the source's columns that it lacks.
+    pub evolves_schema: bool,
+}
+
+/// `WHEN … AND condition THEN action`.
+pub(crate) struct MergeClause {
+    pub matching: Matching,
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+}
+
+/// Which sides of a `MERGE` have the rows that a clause is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Matching {
+    Both,
+    OnlySource,
+    OnlyTarget,
+}
+
+/// What a clause of a `MERGE` does. Values make an `INSERT` of a row that only the source has, and otherwise
+/// an `UPDATE`.
+pub(crate) enum MergeAction {
+    Delete,
+    /// `*`.
+    SetAll,
+    Set(Vec<NewValue>),
+    /// One value for each of the table's columns.
+    SetInOrder(Vec<Expr>),
+}
+
+/// `OPTIMIZE table WHERE condition ZORDER BY sort_by`.
+pub(crate) struct Optimization {
+    pub table: String,
+    pub condition: Option<Expr>,
+    pub sort_by: Vec<String>,
 }
 
 /// `COPY (query) TO 'path' (options)`.

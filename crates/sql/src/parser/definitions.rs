@@ -120,7 +120,7 @@ impl Reader<'_, '_> {
         type_text(self.parser, |word| ENDS.contains(&word))
     }
 
-    fn expression(&mut self) -> Parsed<Expr> {
+    pub(super) fn expression(&mut self) -> Parsed<Expr> {
         check_chains(self.parser.parse_expr()?)
     }
 

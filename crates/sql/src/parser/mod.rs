@@ -3,6 +3,7 @@
 
 pub(crate) mod advice;
 mod alter;
+mod changes;
 mod command;
 mod create;
 mod definitions;
@@ -23,9 +24,9 @@ pub(crate) mod variables;
 use std::ops::ControlFlow;
 
 pub(crate) use command::{
-    Alteration, Assignment, ColumnChange, Command, CopyTo, GLOBAL_VIEWS, Immediate, Like,
-    NewColumn, NewFunction, NewTable, NewVariables, NewView, Notes, NotesChange, Parameter,
-    Returns, Shown, Target,
+    Alteration, Assignment, ChosenRows, ColumnChange, Command, CopyTo, GLOBAL_VIEWS, Immediate,
+    Like, Matching, Merge, MergeAction, MergeClause, NewColumn, NewFunction, NewTable, NewValue,
+    NewVariables, NewView, Notes, NotesChange, Optimization, Parameter, Returns, Shown, Target,
 };
 use dialect::Spark;
 pub(crate) use dialect::{call, type_named};
@@ -112,6 +113,33 @@ pub(crate) fn select_of(values: impl IntoIterator<Item = ast::Expr>) -> Box<ast:
             .collect();
     }
     query
+}
+
+/// The query `SELECT * FROM table`.
+fn all_rows_of(table: ast::TableFactor) -> Box<ast::Query> {
+    let mut query = select_of([]);
+    if let ast::SetExpr::Select(select) = &mut *query.body {
+        select.projection = vec![ast::SelectItem::Wildcard(Default::default())];
+        select.from = vec![ast::TableWithJoins {
+            relation: table,
+            joins: Vec::new(),
+        }];
+    }
+    query
+}
+
+/// A table's name without that of its database.
+pub(crate) fn own_name(table: &str) -> &str {
+    table.rsplit('.').next().unwrap_or(table)
+}
+
+/// `text` in single quotes. It reads back the same, and names no variable.
+pub(crate) fn in_quotes(text: &str) -> String {
+    let escaped = text
+        .replace('\\', "\\\\")
+        .replace('\'', "\\'")
+        .replace("${", "\\${");
+    format!("'{escaped}'")
 }
 
 /// Parses an expression with perhaps an alias, or a `*`.

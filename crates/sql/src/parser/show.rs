@@ -76,6 +76,17 @@ impl Reader<'_, '_> {
             self.take("extended");
             return Ok(Command::DescribeDatabase(self.database()?));
         }
+        let is_before_name = has_name
+            || matches!(
+                self.parser.peek_nth_token(1).token,
+                Token::SingleQuotedString(_)
+            );
+        if is_before_name && self.take("history") {
+            let name = self.table_or_path()?;
+            let limit = self.take("limit").then(|| self.parser.parse_literal_uint());
+            let limit = limit.transpose()?.map(|limit| limit as usize);
+            return Ok(Command::DescribeHistory { name, limit });
+        }
         self.take_any(&["table", "query"]);
         if self.at_query() {
             return Ok(Command::DescribeQuery(self.query()?));

@@ -1,13 +1,15 @@
 //! The statements around queries, in Spark's grammar.
 
 use sqlparser::{
-    ast::{Expr, Query, SelectItem, SetExpr, TableWithJoins, With},
+    ast::{Expr, Query, SetExpr, With},
     keywords::Keyword,
     parser::Parser,
     tokenizer::Token,
 };
 
-use super::{Command, CopyTo, Parsed, Target, check_chains, reader::Reader, select_of};
+use super::{
+    Command, CopyTo, Parsed, Target, all_rows_of, check_chains, reader::Reader, select_of,
+};
 
 /// The words for a database.
 pub(super) const DATABASE: [&str; 3] = ["database", "schema", "namespace"];
@@ -19,8 +21,8 @@ pub(super) fn parse(parser: &mut Parser, text: &str) -> Parsed<Command> {
 
 impl Reader<'_, '_> {
     fn command(&mut self) -> Parsed<Command> {
-        Ok(if self.is_at_insert_after_with() {
-            self.insert_after_with()?
+        Ok(if self.is_at_write_after_with() {
+            self.write_after_with()?
         } else if self.at_query() {
             Command::Query(self.query()?)
         } else if self.take("explain analyze") {
@@ -32,6 +34,8 @@ impl Reader<'_, '_> {
             self.create()?
         } else if self.take("insert") {
             Command::Insert(self.target()?, self.query()?)
+        } else if let Some(command) = self.change()? {
+            command
         } else if let Some(command) = self.variable_command()? {
             command
         } else if let Some(words) = self.take_any(&["drop function", "drop temporary function"]) {
@@ -88,7 +92,7 @@ impl Reader<'_, '_> {
             }
             Command::Analyze(name)
         } else if self.take("truncate table") {
-            Command::Truncate(self.table()?)
+            Command::Truncate(self.table_or_path()?)
         } else if self.take("summarize") {
             Command::Summarize(self.table_or_query()?)
         } else if self.take("copy") {
@@ -101,8 +105,9 @@ impl Reader<'_, '_> {
         } else if self.take("set") {
             self.setting()?
         } else {
-            let known = "a query, or CREATE, ALTER, INSERT, TRUNCATE, DROP, USE, SHOW, DESCRIBE, EXPLAIN, \
-                         CACHE, UNCACHE, REFRESH, ANALYZE, SUMMARIZE, COPY, DECLARE, EXECUTE or SET";
+            let known = "a query, or CREATE, ALTER, INSERT, UPDATE, DELETE FROM, MERGE, TRUNCATE, DROP, USE, \
+                         SHOW, DESCRIBE, EXPLAIN, CACHE, UNCACHE, REFRESH, ANALYZE, OPTIMIZE, VACUUM, \
+                         SUMMARIZE, COPY, DECLARE, EXECUTE or SET";
             return self.parser.expected(known, self.parser.peek_token());
         })
     }
@@ -128,8 +133,8 @@ impl Reader<'_, '_> {
         })
     }
 
-    /// Whether `WITH tables INSERT` comes next.
-    fn is_at_insert_after_with(&self) -> bool {
+    /// Whether `WITH tables INSERT` or `WITH tables MERGE` comes next.
+    fn is_at_write_after_with(&self) -> bool {
         if !self.is_at("with") {
             return false;
         }
@@ -139,6 +144,11 @@ impl Reader<'_, '_> {
                 Token::LParen => depth += 1,
                 Token::RParen => depth -= 1,
                 Token::Word(word) if depth == 0 && word.keyword == Keyword::INSERT => return true,
+                Token::Word(word) if depth == 0 && word.keyword == Keyword::MERGE => {
+                    if self.parser.token_at(index - 1).token == Token::RParen {
+                        return true;
+                    }
+                }
                 Token::Word(word) if depth == 0 && word.keyword == Keyword::SELECT => break,
                 Token::SemiColon | Token::EOF => break,
                 _ => {}
@@ -147,19 +157,25 @@ impl Reader<'_, '_> {
         false
     }
 
-    /// Reads `WITH tables INSERT target query`, as if the tables came before the query.
-    fn insert_after_with(&mut self) -> Parsed<Command> {
+    /// Reads `WITH tables` and an `INSERT` or a `MERGE`, as if the tables came before the query of its rows.
+    fn write_after_with(&mut self) -> Parsed<Command> {
         let with = With {
             with_token: self.parser.next_token().into(),
             recursive: self.take("recursive"),
             cte_tables: self.parser.parse_comma_separated(Parser::parse_cte)?,
         };
-        self.one_of(&["insert"])?;
-        let target = self.target()?;
-        let mut query = select_of([]);
-        *query.body = SetExpr::Query(self.query()?);
-        query.with = Some(with);
-        Ok(Command::Insert(target, check_chains(query)?))
+        let with_tables = |rows: Box<Query>| {
+            let mut query = select_of([]);
+            *query.body = SetExpr::Query(rows);
+            query.with = Some(with);
+            check_chains(query)
+        };
+        if self.one_of(&["insert", "merge"])? == "insert" {
+            return Ok(Command::Insert(self.target()?, with_tables(self.query()?)?));
+        }
+        let mut merge = self.merge()?;
+        merge.source = with_tables(merge.source)?;
+        Ok(Command::Merge(Box::new(merge)))
     }
 
     /// Reads a query, or a table or a path as the query of all its rows.
@@ -167,15 +183,7 @@ impl Reader<'_, '_> {
         if self.at_query() {
             return self.query();
         }
-        let mut query = select_of([]);
-        if let SetExpr::Select(select) = &mut *query.body {
-            select.projection = vec![SelectItem::Wildcard(Default::default())];
-            select.from = vec![TableWithJoins {
-                relation: self.parser.parse_table_factor()?,
-                joins: Vec::new(),
-            }];
-        }
-        Ok(query)
+        Ok(all_rows_of(self.parser.parse_table_factor()?))
     }
 
     /// Reads what follows `COPY`.
@@ -226,7 +234,7 @@ impl Reader<'_, '_> {
     fn target(&mut self) -> Parsed<Target> {
         let overwrites = self.one_of(&["into", "overwrite"])? == "overwrite";
         self.take("table");
-        let name = self.table()?;
+        let name = self.table_or_path()?;
 
         let mut fixed = Vec::new();
         if self.take("partition") {
@@ -238,12 +246,16 @@ impl Reader<'_, '_> {
             Vec::new()
         };
         let by_name = self.take("by name");
+        let replace_where = (!overwrites && self.take("replace where"))
+            .then(|| self.expression())
+            .transpose()?;
         Ok(Target {
             name,
             columns,
             by_name,
             fixed,
-            overwrites,
+            overwrites: overwrites || replace_where.is_some(),
+            replace_where,
         })
     }
 

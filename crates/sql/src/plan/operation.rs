@@ -234,6 +234,8 @@ pub(crate) struct TableColumns {
     pub defaults: BTreeMap<String, Expr>,
     /// The names of the `NOT NULL` columns, in lower case.
     pub required: Vec<String>,
+    /// Whether the fields of a struct are matched by name where they share one, as in a Delta table.
+    pub matches_fields_by_name: bool,
 }
 
 /// What serde tells of the Rust type of a Dataset's records.

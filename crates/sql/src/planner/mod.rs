@@ -11,19 +11,25 @@ mod row_search;
 mod selectivity;
 mod stages;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{any::Any, collections::BTreeSet, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
 pub(crate) use column_sources::ColumnSources;
+use datafusion_common::tree_node::TreeNodeRecursion;
 use datafusion_expr::LogicalPlan;
 use estimate::Estimates;
 use fatwood_core::Context;
 use fatwood_execution::Codegen;
+use fatwood_formats::{Input, Predicate};
 use fatwood_functions::{error::Translate, semantics::with_output_limit};
 use node::PhysicalPlan;
 pub(crate) use stages::{Compiled, Rule};
 
-use crate::{Result, logical::Strategy, optimizer};
+use crate::{
+    Result,
+    logical::{FileTable, Strategy},
+    optimizer,
+};
 
 /// A constant that is larger than this is left for tasks to compute, which keep to the memory budget.
 const MAX_FOLDED_BYTES: usize = 64 << 20;
@@ -52,6 +58,21 @@ pub(crate) struct Planner {
 }
 
 impl Plan {
+    /// The input of each scan of files, with the predicate that it is given.
+    pub fn scans(&self) -> Result<Vec<(Input, Option<Predicate>)>> {
+        let mut scans = Vec::new();
+        let note = |node: &LogicalPlan| {
+            if let LogicalPlan::TableScan(scan) = node
+                && let Some(table) = (&*scan.source as &dyn Any).downcast_ref::<FileTable>()
+            {
+                scans.push((table.input.clone(), table.predicate_of(&scan.filters)));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        };
+        self.optimised.apply_with_subqueries(note).planned()?;
+        Ok(scans)
+    }
+
     /// Optimises and lowers a resolved plan, whose columns the user knows by those of `schema`.
     pub fn new(logical: Arc<LogicalPlan>, schema: SchemaRef) -> Result<Self> {
         let optimised =

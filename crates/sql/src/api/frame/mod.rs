@@ -19,6 +19,7 @@ use std::{fmt, panic::Location, sync::Arc};
 pub use actions::Batches;
 use analyzed::{Analyzed, may_lack_columns};
 use arrow::datatypes::SchemaRef;
+use fatwood_formats::table::Read;
 use fatwood_functions::stack::with_deep_stack;
 pub use grouped::Grouped;
 
@@ -231,6 +232,28 @@ impl DataFrame {
     fn optimized(&self) -> Result<Plan> {
         let rows = self.analyzed()?.for_action()?;
         Plan::new(rows.plan.clone(), rows.schema())
+    }
+
+    /// What each scan reads of the latest version of a table, which is named as a
+    /// [`Version`](fatwood_formats::table::Version) names it.
+    pub(crate) fn reads_of(&self, table: &str) -> Result<Vec<Read>> {
+        let version = |input: &fatwood_formats::Input| {
+            let version = input.snapshot()?.latest_version()?;
+            (version.table == table).then_some(version.number)
+        };
+        if !self.inputs()?.all().any(|input| version(input).is_some()) {
+            return Ok(Vec::new());
+        }
+        let mut reads = Vec::new();
+        for (input, predicate) in with_deep_stack(|| self.optimized()?.scans())? {
+            if let Some(version) = version(&input) {
+                let mut read = Read::default();
+                read.predicate = predicate;
+                read.version = Some(version);
+                reads.push(read);
+            }
+        }
+        Ok(reads)
     }
 
     /// Describes the parsed, optimised and physical plans, and the stages and joins as far as

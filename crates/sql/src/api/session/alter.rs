@@ -15,7 +15,16 @@ use crate::{
 
 impl Run<'_> {
     pub(super) fn alter(&self, name: &str, alteration: &Alteration) -> Result<()> {
+        if !matches!(alteration, Alteration::Rename(_))
+            && let Some(table) = self.try_begin(name)?
+        {
+            return table.alter(alteration);
+        }
         match alteration {
+            Alteration::DropColumns(_) => Err(needs_delta("dropping a column")),
+            Alteration::AddConstraint(..) | Alteration::DropConstraint { .. } => {
+                Err(needs_delta("a constraint"))
+            }
             Alteration::Rename(new_name) if self.has_temporary_view(name) => {
                 self.rename_temporary_view(name, new_name)
             }
@@ -160,6 +169,8 @@ impl Run<'_> {
                 notes.default = self.checked_default(default.as_deref(), column)?
             }
             ColumnChange::AllowNulls => notes.is_required = false,
+            ColumnChange::ForbidNulls => return Err(needs_delta("SET NOT NULL")),
+            ColumnChange::Rename(_) => return Err(needs_delta("renaming a column")),
         }
         if notes != ColumnNotes::default() {
             table.column_notes.insert(name.to_lowercase(), notes);
@@ -219,5 +230,13 @@ impl Run<'_> {
 fn dropped(name: &str) -> Error {
     Error::Plan(format!(
         "{name} has been dropped or replaced in the meantime"
+    ))
+}
+
+/// The error for a `change` that a table's plain files cannot follow.
+fn needs_delta(change: &str) -> Error {
+    Error::Plan(format!(
+        "not supported: {change} needs a Delta table; write the table again with CREATE OR REPLACE TABLE … \
+         AS SELECT"
     ))
 }

@@ -70,6 +70,8 @@ impl Statement {
                 | Describe { .. }
                 | DescribeQuery(_)
                 | DescribeDatabase(_)
+                | DescribeHistory { .. }
+                | Vacuum { .. }
                 | DescribeFunction(_)
                 | Summarize(_)
                 | Set(_, None)
@@ -99,7 +101,7 @@ impl Statement {
             Command::CreateTable(table) => table.is_temporary,
             Command::CreateFunction(function) => function.is_temporary,
             Command::Declare(_) | Command::Use(_) => true,
-            Command::ExplainAnalyze(_) | Command::Execute(_) => false,
+            Command::ExplainAnalyze(_) | Command::Execute(_) | Command::Vacuum { .. } => false,
             other => self.has_rows() || matches!(other, Command::Set(..) | Command::Define { .. }),
         }
     }
@@ -178,6 +180,12 @@ impl<'a> Run<'a> {
             Command::DescribeFunction(name) => return self.describe_function(name),
             Command::Summarize(query) => return super::summary::summarize(&self.query(query)?),
             Command::Execute(immediate) => return self.execute(immediate),
+            Command::DescribeHistory { name, limit } => return self.history(name, *limit),
+            Command::Vacuum {
+                name,
+                retention,
+                is_dry_run,
+            } => return self.vacuum(name, *retention, *is_dry_run),
 
             // Commands that change something, and give no rows.
             Command::Copy(copy) => self.copy(copy)?,
@@ -223,6 +231,10 @@ impl<'a> Run<'a> {
             }
             Command::CreateView(view) => self.create_view(view)?,
             Command::Insert(target, query) => self.insert_query(target, query)?,
+            Command::Delete(rows) => self.delete(rows)?,
+            Command::Update(rows, values) => self.update(rows, values)?,
+            Command::Merge(merge) => self.merge(merge)?,
+            Command::Optimize(optimization) => self.optimize(optimization)?,
             Command::Drop {
                 name,
                 is_view,
@@ -271,12 +283,12 @@ impl<'a> Run<'a> {
     }
 
     /// A DataFrame of `source`, in the statement's environment.
-    fn start(&self, source: Operation) -> Result<DataFrame> {
+    pub(super) fn start(&self, source: Operation) -> Result<DataFrame> {
         DataFrame::start(self.session, Unresolved::source(&self.environment, source))
     }
 
     /// Fails unless `name` is a table, a view or a path that can be planned.
-    fn check_exists(&self, name: &str) -> Result<()> {
+    pub(super) fn check_exists(&self, name: &str) -> Result<()> {
         self.table(name).map(drop)
     }
 

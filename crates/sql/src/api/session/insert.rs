@@ -9,7 +9,7 @@ use fatwood_formats::{
 };
 use fatwood_functions::{error::Translate, expr::fold_constant, semantics::Typed, types};
 
-use super::Run;
+use super::{Run, TableOptions};
 use crate::{
     DataFrame, Error, Result, SaveMode,
     analyzer::{Analyzer, cast_to_column},
@@ -19,18 +19,12 @@ use crate::{
     write::{PARTITION_OVERWRITE_MODE, PartitionOverwriteMode},
 };
 
-/// The partition columns that an insertion gives one value for all rows, as
-/// `PARTITION (day = 1)` does.
-struct FixedPartitions {
-    /// Each column's name and value.
-    values: Vec<(String, Typed)>,
-    /// The name of the folder for each fixed value.
-    folders: Vec<String>,
-}
-
 impl Run<'_> {
     /// Runs `INSERT`. In its `VALUES`, the word `DEFAULT` stands for the column's default, or for a null.
     pub(super) fn insert_query(&self, target: &Target, query: &ast::Query) -> Result<()> {
+        if let Some(table) = self.try_begin(&target.name)? {
+            return table.insert(target, TableOptions::default(), &self.query(query)?);
+        }
         let table = self.stored_table(&target.name)?;
         let mut query = query.clone();
         if let ast::SetExpr::Values(values) = &mut *query.body {
@@ -71,6 +65,12 @@ impl Run<'_> {
         rows: DataFrame,
     ) -> Result<()> {
         let table = self.stored_table(&target.name)?;
+        if target.replace_where.is_some() {
+            return Err(Error::Plan(format!(
+                "REPLACE WHERE needs a Delta table, and {} is none; write INSERT OVERWRITE … PARTITION (…)",
+                target.name
+            )));
+        }
         let path = self.environment.path_of(table)?;
         if target.overwrites
             && table.is_managed
@@ -85,7 +85,8 @@ impl Run<'_> {
             &parse(&table.schema)?.into(),
             &self.environment.settings.zone,
         );
-        let FixedPartitions { values, folders } = self.fixed_partitions(target, table, &schema)?;
+        let values = self.fixed_partitions(target, &table.partition_by, &schema)?;
+        let folders = values.iter().map(folder_of).collect::<Result<_>>()?;
         let required = table
             .column_notes
             .iter()
@@ -98,6 +99,7 @@ impl Run<'_> {
                 fixed: side_table.partition_values.push(values),
                 defaults: defaults(table)?,
                 required: required.map(|(name, _)| name.clone()).collect(),
+                matches_fields_by_name: false,
             }))
         })?;
 
@@ -136,22 +138,19 @@ impl Run<'_> {
         outcome
     }
 
-    /// Checks and evaluates the partition values that `target` fixes.
-    fn fixed_partitions(
+    /// The name and the value of each column that `PARTITION (day = 1)` fixes. The table has `schema`, and the
+    /// partition columns `keys`.
+    pub(super) fn fixed_partitions(
         &self,
         target: &Target,
-        table: &Table,
+        keys: &[String],
         schema: &Fields,
-    ) -> Result<FixedPartitions> {
+    ) -> Result<Vec<(String, Typed)>> {
         let zone = &self.environment.settings.zone;
         let mut analyzer = Analyzer::new(&self.environment, Default::default());
         let mut values = Vec::new();
-        let mut folders = Vec::new();
         for (name, value) in &target.fixed {
-            let is_partition_column = table
-                .partition_by
-                .iter()
-                .any(|key| key.eq_ignore_ascii_case(name));
+            let is_partition_column = keys.iter().any(|key| key.eq_ignore_ascii_case(name));
             let field = schema
                 .iter()
                 .find(|field| field.name().eq_ignore_ascii_case(name));
@@ -166,19 +165,16 @@ impl Run<'_> {
             };
 
             let value = cast_to_column(field, analyzer.constant(value)?, zone)?;
-            let folded = fold_constant(value.expr.clone())?;
-            let constant = folded
-                .as_literal()
-                .ok_or_else(|| Error::Plan(format!("{name} needs a constant")))?;
-            let array = constant.to_array().planned()?;
-            folders.push(folder_name(field.name(), &array, 0)?);
             values.push((field.name().clone(), value));
         }
-        Ok(FixedPartitions { values, folders })
+        Ok(values)
     }
 
-    /// Empties a managed table, by overwriting it with no rows.
+    /// Empties a managed table or one with a log, by overwriting it with no rows.
     pub(super) fn truncate(&self, name: &str) -> Result<()> {
+        if let Some(table) = self.try_begin(name)? {
+            return table.truncate();
+        }
         if !self.stored_table(name)?.is_managed {
             return Err(Error::Plan(format!(
                 "{name} is an external table, whose files TRUNCATE does not delete"
@@ -192,6 +188,15 @@ impl Run<'_> {
         let no_rows = self.table(name)?.limit(0)?;
         self.insert(&target, Some(PartitionOverwriteMode::Static), no_rows)
     }
+}
+
+/// The name of the folder for a partition column's fixed value.
+fn folder_of((name, value): &(String, Typed)) -> Result<String> {
+    let folded = fold_constant(value.expr.clone())?;
+    let constant = folded
+        .as_literal()
+        .ok_or_else(|| Error::Plan(format!("{name} needs a constant")))?;
+    Ok(folder_name(name, &constant.to_array().planned()?, 0)?)
 }
 
 /// The value of each column that has a default, by its name in lower case.

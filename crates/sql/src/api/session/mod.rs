@@ -12,6 +12,7 @@ mod reader;
 mod show;
 mod summary;
 mod tables;
+mod transactions;
 mod views;
 
 use std::{collections::BTreeSet, fmt, mem, sync::Arc};
@@ -24,6 +25,7 @@ use fatwood_functions::library::UserFunction;
 use parking_lot::Mutex;
 pub use reader::Reader;
 use serde::{Serialize, de::DeserializeOwned};
+pub(crate) use transactions::TableOptions;
 
 use crate::{
     Aggregator, Column, DataFrame, Error, Result,
@@ -82,6 +84,8 @@ impl Session {
     /// | `unaliased_columns` | `written`, or `spark` for the names that Spark gives them, such as `(a + 1)` |
     /// | `partitions` | `auto`, or the number of reduce tasks after each shuffle |
     /// | `partition_overwrite_mode` | `static`, or `dynamic`, with which an overwrite replaces only the partitions that get rows |
+    /// | `merge_schema` | `off`, or `on`, with which a Delta table takes the new columns of rows that are matched by name |
+    /// | `vacuum_retention_check` | `on`, or `off`, with which `VACUUM` may keep files for less time than the table asks |
     /// | `recursion_rows` | `100000000`, the most rows that a recursive query may give, or `-1` for no limit |
     /// | `join_strategy` | `auto`, or `broadcast`, `shuffle_hash` or `merge` for every join that allows it |
     /// | `codegen` | `on`, `off`, or `always`, which compiles expressions even where that is slower |

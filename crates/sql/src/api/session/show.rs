@@ -9,7 +9,7 @@ use super::Run;
 use crate::{
     Column, DataFrame, Error, Result,
     catalog::{ColumnNotes, Definition, Table, View, split_key},
-    parser::{GLOBAL_VIEWS, Like, Notes, Shown, in_backticks},
+    parser::{GLOBAL_VIEWS, Like, Notes, Shown, in_backticks, in_quotes},
 };
 
 /// The labels and values that `DESCRIBE` lists after the columns.
@@ -43,7 +43,7 @@ impl Run<'_> {
             }
             Shown::Partitions(table) => self.show_partitions(table),
             Shown::Properties(table, wanted) => {
-                let mut definition = self.stored_definition(table)?.clone();
+                let mut definition = self.current_definition(table)?;
                 let properties = definition
                     .notes_mut()
                     .into_iter()
@@ -55,13 +55,21 @@ impl Run<'_> {
             }
             Shown::CreateTable(name) => {
                 let parts = Vec::from_iter(name.splitn(2, '.').map(in_backticks));
-                let statement = match self.stored_definition(name)? {
+                let statement = match &self.current_definition(name)? {
                     Definition::View(view) => create_view(&parts.join("."), view),
                     other => create_table(&parts.join("."), other.as_table(name)?)?,
                 };
                 self.listing(["createtab_stmt"], [[statement]])
             }
         }
+    }
+
+    /// The catalog's table or view `name`, with what a table's source says of it at present.
+    fn current_definition(&self, name: &str) -> Result<Definition> {
+        Ok(match self.stored_definition(name)? {
+            Definition::Table(table) => Definition::Table(self.as_it_is(table)?),
+            other => other.clone(),
+        })
     }
 
     /// The name and the kind of each table and view of a database, and then of each temporary view.
@@ -109,13 +117,18 @@ impl Run<'_> {
     /// The distinct values of a table's partition columns, in order.
     fn show_partitions(&self, name: &str) -> Result<DataFrame> {
         let rows = self.table(name)?;
-        let table = self
-            .stored(name)
-            .and_then(|definition| definition.as_table(name).ok());
-        let keys = match table {
-            Some(table) if !table.partition_by.is_empty() => &table.partition_by,
-            _ => return Err(Error::Plan(format!("{name} is not partitioned"))),
+        let of_source = rows
+            .inputs()?
+            .all()
+            .find(|input| input.snapshot().is_some());
+        let keys = match (self.stored(name), of_source) {
+            (Some(Definition::Table(_)) | None, Some(input)) => input.partition_columns(),
+            (Some(Definition::Table(table)), None) => table.partition_by.clone(),
+            _ => Vec::new(),
         };
+        if keys.is_empty() {
+            return Err(Error::Plan(format!("{name} is not partitioned")));
+        }
         let keys: Vec<Column> = keys.iter().map(|key| Column::named(key)).collect();
         rows.select(keys.clone())?.distinct()?.sort(keys)
     }
@@ -128,7 +141,9 @@ impl Run<'_> {
                 details_of(&view.notes),
             ]
             .concat(),
-            Some(Definition::Table(table)) if is_extended => self.table_details(table)?,
+            Some(Definition::Table(table)) if is_extended => {
+                self.table_details(&self.as_it_is(table)?)?
+            }
             _ => Vec::new(),
         };
         self.describe(&self.table(name)?, details)
@@ -229,7 +244,7 @@ fn create_table(name: &str, table: &Table) -> Result<String> {
         lines.push(format!("PARTITIONED BY {}", names(&table.partition_by)));
     }
     if !table.is_managed {
-        lines.push(format!("LOCATION {}", literal(&table.location)));
+        lines.push(format!("LOCATION {}", in_quotes(&table.location)));
     }
     lines.extend(clauses(&table.notes));
     Ok(lines.join("\n"))
@@ -258,7 +273,7 @@ fn column_clauses(notes: &ColumnNotes) -> String {
         text += &format!(" DEFAULT {default}");
     }
     if let Some(comment) = &notes.comment {
-        text += &format!(" COMMENT {}", literal(comment));
+        text += &format!(" COMMENT {}", in_quotes(comment));
     }
     text
 }
@@ -268,7 +283,7 @@ fn clauses(notes: &Notes) -> Vec<String> {
         notes
             .comment
             .iter()
-            .map(|comment| format!("COMMENT {}", literal(comment))),
+            .map(|comment| format!("COMMENT {}", in_quotes(comment))),
     );
     if !notes.properties.is_empty() {
         clauses.push(format!("TBLPROPERTIES {}", pairs(&notes.properties)));
@@ -279,7 +294,7 @@ fn clauses(notes: &Notes) -> Vec<String> {
 fn pairs<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
     let spelled = pairs
         .into_iter()
-        .map(|(key, value)| format!("{} = {}", literal(key), literal(value)));
+        .map(|(key, value)| format!("{} = {}", in_quotes(key), in_quotes(value)));
     format!("({})", Vec::from_iter(spelled).join(", "))
 }
 
@@ -288,13 +303,4 @@ fn names(names: &[String]) -> String {
         "({})",
         Vec::from_iter(names.iter().map(|name| in_backticks(name))).join(", ")
     )
-}
-
-/// `text` in single quotes. It reads back the same, and names no variable.
-fn literal(text: &str) -> String {
-    let escaped = text
-        .replace('\\', "\\\\")
-        .replace('\'', "\\'")
-        .replace("${", "\\${");
-    format!("'{escaped}'")
 }

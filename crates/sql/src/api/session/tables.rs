@@ -5,7 +5,7 @@
 
 use arrow::datatypes::Field;
 use fatwood_formats::{
-    Depth,
+    Depth, Input,
     internal::{Baseline, Folder, foreign_files_in},
     schema::{parse, to_text},
 };
@@ -28,6 +28,9 @@ impl Run<'_> {
         if new.is_temporary {
             return self.create_view_of_files(new);
         }
+        if let Some((format, path)) = self.environment.table_source_and_path(&new.name) {
+            return self.create_in_source(new, format, &crate::at_home(path), rows, None);
+        }
         // Fail at once if there is no warehouse.
         self.environment.warehouse()?;
 
@@ -39,6 +42,16 @@ impl Run<'_> {
             .split_once('.')
             .unwrap_or((&self.environment.database, name));
         self.environment.check_database(database)?;
+
+        let source = self.source_of_new(new)?;
+        if let Some(Definition::Table(old)) = self.environment.definition(name)
+            && source.as_ref() == Some(&old.format)
+            && new.location.is_none()
+        {
+            // It is replaced in its own log, and so keeps its history.
+            let path = self.environment.path_of(old)?;
+            return self.create_in_source(new, &old.format, &path, rows, Some(name));
+        }
 
         let old_folder = self.managed_folder(name)?;
         if new.location.is_none()
@@ -56,7 +69,10 @@ impl Run<'_> {
                 (Some(rows), Some(folder)) => baseline(rows, folder)?,
                 _ => None,
             };
-            let table = self.make_table(new, rows, transaction)?;
+            let table = match source {
+                Some(source) => self.make_table_of_source(new, source, rows, transaction)?,
+                None => self.make_table(new, rows, transaction)?,
+            };
             // Another writer may have taken the name since the check above.
             let commit = || {
                 transaction.change(
@@ -105,6 +121,32 @@ impl Run<'_> {
                 "what a killed statement has left cannot be removed: {error}"
             ));
         }
+    }
+
+    /// Has a table `source` make a new table, or finds the one that is there, and gives its entry.
+    fn make_table_of_source(
+        &self,
+        new: &NewTable,
+        source: String,
+        rows: Option<DataFrame>,
+        transaction: &Transaction,
+    ) -> Result<Table> {
+        let mut table = Table {
+            format: source,
+            ..table_without_schema(new)?
+        };
+        if table.is_managed {
+            transaction.note(&table.location)?;
+        }
+        let is_described =
+            !new.columns.is_empty() || new.like.is_some() || !new.notes.properties.is_empty();
+        if rows.is_some() || is_described || table.is_managed {
+            let path = self.environment.path_of(&table)?;
+            self.create_in_source(new, &table.format, &path, rows, Some(&new.name))?;
+            table.options.clear();
+        }
+        self.check_options(&table)?;
+        self.as_it_is(&table)
     }
 
     /// Writes a new table's files, or inspects those that are there, and gives its definition.
@@ -401,7 +443,8 @@ fn table_without_schema(new: &NewTable) -> Result<Table> {
 /// The files in a table's `folder`, if `rows` are computed from them. Any file that the folder
 /// gains later must not be lost when the table is replaced.
 fn baseline(rows: &DataFrame, folder: &str) -> Result<Option<Baseline>> {
-    match rows.inputs()?.all().find(|input| input.path() == folder) {
+    let is_the_folder = |input: &&Input| input.path() == folder && input.snapshot().is_none();
+    match rows.inputs()?.all().find(is_the_folder) {
         Some(input) => Ok(Some(Baseline::of(input)?)),
         None => Ok(None),
     }

@@ -9,7 +9,7 @@ use arrow::{
 use datafusion_common::{Result, ScalarValue, internal_err};
 use datafusion_expr::{EmptyRelation, TableScan, Values};
 use fatwood_execution::batch;
-use fatwood_formats::{Predicate, Scan, Value};
+use fatwood_formats::{Scan, Value};
 use fatwood_functions::{
     error::external,
     expr::{Expr, constant_value},
@@ -50,18 +50,11 @@ impl Lowerer {
 
 /// A scan of these `columns` of `table`, which leaves out the files that the filters rule out.
 fn file_scan(table: &FileTable, logical: &TableScan, columns: Vec<usize>) -> Result<FileScan> {
-    let predicates: Vec<Predicate> = logical
-        .filters
-        .iter()
-        .filter_map(|filter| table.predicate(filter))
-        .collect();
     let mut scan = Scan::default();
     if logical.filters.is_empty() {
         scan.limit = logical.fetch;
     }
-    if !predicates.is_empty() {
-        scan.predicate = Some(Predicate::And(predicates));
-    }
+    scan.predicate = table.predicate_of(&logical.filters);
     let input = table
         .input
         .narrowed(scan.predicate.as_ref())
