@@ -16,6 +16,7 @@ import reading_workloads
 import shell_workloads
 import sql_workloads
 import structured_workloads
+import table_workloads
 import web_workload
 from measure import Failed, Measured, same_rows
 
@@ -39,6 +40,7 @@ WORKLOADS: dict[str, Workload] = {
     **operator_workloads.WORKLOADS,
     **file_workloads.WORKLOADS,
     **reading_workloads.WORKLOADS,
+    **table_workloads.WORKLOADS,
     **structured_workloads.WORKLOADS,
     **shell_workloads.WORKLOADS,
     **plugin_workloads.WORKLOADS,

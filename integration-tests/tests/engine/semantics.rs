@@ -196,7 +196,7 @@ fn a_bad_query_names_its_cause_and_place() {
         ),
         ("SELECT * FROM trips", "unknown table 'trips'"),
         ("SELECT nosuch(1)", "nosuch"),
-        ("UPDATE trips SET km = 1", "not supported: update"),
+        ("GRANT SELECT ON trips TO all", "not supported: grant"),
         ("SELEC 1", "a query, or create"),
         ("", "no statement"),
     ]);

@@ -4,6 +4,7 @@ mod bad_input;
 mod cluster;
 mod commands;
 mod databases;
+mod delta;
 mod docs;
 mod folders;
 mod functions;

@@ -82,17 +82,16 @@ fn a_value_that_no_file_holds_is_blamed_on_none() {
 fn a_lacking_feature_is_named_with_the_way_round() {
     let shell = Shell::new();
     for (statement, name, advice) in [
-        ("DELETE FROM t WHERE n = 1", "DELETE", "INSERT OVERWRITE"),
         (
-            "MERGE INTO t USING s ON t.n = s.n WHEN MATCHED THEN DELETE",
-            "MERGE",
-            "ANTI JOIN",
+            "LOAD DATA INPATH 'a' INTO TABLE t",
+            "LOAD DATA",
+            "INSERT INTO",
         ),
         ("ADD JAR /opt/a.jar", "ADD JAR", "CREATE FUNCTION"),
         (
-            "FROM t VERSION AS OF 3",
-            "VERSION AS OF",
-            "no earlier versions",
+            "RESTORE t TO VERSION AS OF 3",
+            "RESTORE",
+            "INSERT OVERWRITE",
         ),
         (
             "SELECT reflect('a.B', 'c')",

@@ -168,10 +168,7 @@ fn dimension_that_updates_in_place() {
     check(
         "dimension",
         "echo \"UPDATE customers SET city = 'Oslo' WHERE id = 2;\" >> dimension.sql",
-        &[
-            "not supported: UPDATE at line 29",
-            "INSERT OVERWRITE t SELECT * REPLACE",
-        ],
+        &["line 29", "UPDATE needs a Delta table", "USING delta"],
     );
 }
 
