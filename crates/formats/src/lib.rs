@@ -128,7 +128,7 @@ pub mod internal {
             abandon_outputs, foreign_files_in, remove_folder, sweep_beside,
         },
         panics::panic_message,
-        paths::{shown, without_file_scheme},
+        paths::{has_password, shown, split_login, without_file_scheme, without_passwords},
         plugin::{ABI_VERSION, Library, Object, exported},
         rejects::News,
         source::remove_copies,

@@ -13,6 +13,8 @@
 mod data_file;
 #[cfg(feature = "delta")]
 mod delta;
+#[cfg(feature = "postgres")]
+mod postgres;
 
 use fatwood_formats::Registry;
 
@@ -21,4 +23,6 @@ pub fn register(formats: &mut Registry) {
     let _ = &formats;
     #[cfg(feature = "delta")]
     formats.add_built_in_table_source(delta::Delta::default());
+    #[cfg(feature = "postgres")]
+    formats.add_built_in_table_source(postgres::Postgres::default());
 }

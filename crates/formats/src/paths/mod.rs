@@ -1,10 +1,12 @@
 //! Paths and URLs as text: taking them apart, joining them, and showing them without credentials.
 //! Nothing here touches storage.
 
+mod passwords;
 mod secrets;
 
 use std::borrow::Cow;
 
+pub use passwords::{has_password, split_login, without_passwords};
 use percent_encoding::percent_decode_str;
 pub use secrets::shown;
 #[cfg(feature = "remote")]

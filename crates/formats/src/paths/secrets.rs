@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::passwords::{has_valid_port, split_login};
+
 /// A query with a parameter whose name holds one of these is taken to grant access.
 const SECRET_WORDS: [&str; 10] = [
     "sig",
@@ -29,21 +31,21 @@ pub fn shown(path: &str) -> Cow<'_, str> {
         return path.into();
     }
     let start = &path[..path.len() - rest.len()];
-    let authority_end = if super::is_web(path) {
-        rest.find(['/', '?'])
+    let has_login = split_login(rest)
+        .0
+        .split(['/', '?'])
+        .next()
+        .is_some_and(|start| start.contains(':'));
+    let rest = if !super::is_web(path) && (has_login || scheme.contains("postgres")) {
+        match split_login(rest) {
+            // This is a login whose host is missing.
+            ("", place) if !has_valid_port(place) => place.split(':').next().unwrap_or_default(),
+            (_, place) => place,
+        }
     } else {
-        // People type a database's password as it is, with any `/` or `?` that it has.
-        rest.find('@')
-            .filter(|&at| has_password(&rest[..at]))
-            .map(|at| {
-                rest[at..]
-                    .find(['/', '?'])
-                    .map_or(rest.len(), |end| at + end)
-            })
-            .or_else(|| rest.find(['/', '?']))
+        let authority = rest.split(['/', '?']).next().unwrap_or_default();
+        &rest[authority.rfind('@').map_or(0, |at| at + 1)..]
     };
-    let authority = &rest[..authority_end.unwrap_or(rest.len())];
-    let rest = &rest[authority.rfind('@').map_or(0, |at| at + 1)..];
     let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
     let mut address = format!("{start}{address}");
 
@@ -59,16 +61,6 @@ pub fn shown(path: &str) -> Cow<'_, str> {
         address = format!("{address}?{query}");
     }
     address.into()
-}
-
-/// Whether `text`, which stands before a URL's first `@`, is a user and a password, and no host with its
-/// port and path.
-fn has_password(text: &str) -> bool {
-    text.split_once(':').is_some_and(|(user, after)| {
-        let port = after.split(['/', '?']).next().unwrap_or_default();
-        let is_port = port.len() < after.len() && port.parse::<u16>().is_ok();
-        !user.contains(['/', '?']) && !is_port
-    })
 }
 
 /// A library's `message`, with each web address in it as it may be [`shown`].
