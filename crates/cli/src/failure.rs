@@ -8,7 +8,7 @@ use std::{
 
 use fatwood_core::formats::{
     Registry,
-    internal::{About, panic_message},
+    internal::{About, panic_message, without_passwords},
 };
 
 use crate::text::printable_lines;
@@ -71,7 +71,7 @@ impl Failure {
             Self::Job(message) => (message, 1),
         };
         // Messages quote file names and values, which must not drive the terminal.
-        let message = printable_lines(message.trim_end());
+        let message = printable_lines(&without_passwords(message.trim_end()));
         let _ = writeln!(std::io::stderr(), "error: {message}");
         ExitCode::from(code)
     }

@@ -99,13 +99,17 @@ fn dispatch(formats: Registry) -> failure::Result {
 }
 
 /// Explains a format's option that was written as a flag. Any other error ends the process, with
-/// clap's message.
+/// clap's message, unless that quotes a password.
 fn usage_failure(error: &clap::Error, formats: &Registry) -> Failure {
     if error.kind() == ErrorKind::UnknownArgument
         && let Some(flag) = error.get(ContextKind::InvalidArg)
         && let Some(failure) = Failure::format_option(&flag.to_string(), formats)
     {
         return failure;
+    }
+    let message = error.to_string();
+    if error.use_stderr() && fatwood_core::formats::internal::has_password(&message) {
+        return Failure::Usage(message.trim_start_matches("error: ").to_owned());
     }
     error.exit()
 }

@@ -1,7 +1,8 @@
 //! A script's text, by which a failure is traced to its statement and line.
 
-use std::{ops::Range, path::Path};
+use std::{borrow::Cow, ops::Range, path::Path};
 
+use fatwood_core::formats::internal::without_passwords;
 use fatwood_sql::{Error, Statement};
 use unicode_width::UnicodeWidthStr;
 
@@ -23,7 +24,7 @@ impl Script<'_> {
     /// The failure for an error in parsing the script.
     pub fn unparsed(&self, error: &Error) -> Failure {
         let mut message = self.in_file(error.to_string());
-        if let Some(mark) = marked_by(&message, self.body()) {
+        if let Some(mark) = marked_by(&message, &self.body()) {
             message += &self.marked_line(mark);
         }
         Failure::Job(message)
@@ -34,7 +35,7 @@ impl Script<'_> {
         let Failure::Job(mut message) = failure else {
             return failure;
         };
-        let mark = marked_by(&message, self.body());
+        let mark = marked_by(&message, &self.body());
         if !self.has_spark_habits && message.contains("text goes in single quotes") {
             message += "\nIn Spark double quotes mark text, and --spark reads them so.";
         }
@@ -78,20 +79,21 @@ impl Script<'_> {
         }
     }
 
-    /// The text without any byte order mark, which is what places count in.
-    fn body(&self) -> &str {
-        self.text.trim_start_matches('\u{feff}')
+    /// The text without any byte order mark, which is what places count in, and with its passwords masked.
+    fn body(&self) -> Cow<'_, str> {
+        without_passwords(self.text.trim_start_matches('\u{feff}'))
     }
 
     /// The line on which `mark` starts, and beneath it carets under the marked bytes.
     fn marked_line(&self, mark: Range<usize>) -> String {
-        let before = &self.body()[..mark.start];
+        let body = self.body();
+        let before = &body[..mark.start];
         let number = before.matches('\n').count() + 1;
         let on_line = before.rsplit('\n').next().unwrap_or_default();
         let skipped = on_line.chars().count().saturating_sub(REACH);
         let indent = shown(on_line, skipped).width();
 
-        let marked = self.body()[mark].lines().next().unwrap_or_default();
+        let marked = body[mark].lines().next().unwrap_or_default();
         let length = shown(marked, 0).width().clamp(1, REACH);
         format!(
             "{}\n      | {}{}",
@@ -103,7 +105,8 @@ impl Script<'_> {
 
     /// The line with this number, which counts from 1, less its first characters.
     fn excerpt(&self, number: usize, skipped: usize) -> String {
-        let line = self.body().lines().nth(number - 1).unwrap_or_default();
+        let body = self.body();
+        let line = body.lines().nth(number - 1).unwrap_or_default();
         format!("\n{number:>5} | {}", shown(line, skipped))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fatwood_core::Files;
+use fatwood_core::{Files, formats::internal::without_passwords};
 use fatwood_sql::{Session, Statement};
 use regex::{Captures, Regex};
 
@@ -34,12 +34,12 @@ pub fn logged<R>(
     context.in_statement(name, shown(statement.text()), work)
 }
 
-/// The start of `text`, without the credentials in any web address.
+/// The start of `text`, without the credentials in any web address, or a database's password.
 fn shown(text: &str) -> String {
     let address = Regex::new(r#"(?i)https?://[^\s'"`]+"#).expect("it is valid");
     let without_credentials = |found: &Captures| Files::new(&found[0]).shown_path().into_owned();
     let mut text = address
-        .replace_all(text.trim(), without_credentials)
+        .replace_all(&without_passwords(text.trim()), without_credentials)
         .into_owned();
     if let Some((end, _)) = text.char_indices().nth(MAX_TEXT_CHARS) {
         text.replace_range(end.., "…");

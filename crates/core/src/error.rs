@@ -2,7 +2,7 @@
 
 use std::{fmt, io, sync::Arc};
 
-use fatwood_formats::ErrorKind;
+use fatwood_formats::{ErrorKind, internal::without_passwords};
 use serde::{Deserialize, Serialize};
 
 /// The result of an action or a query.
@@ -62,10 +62,10 @@ pub enum Error {
     #[error(transparent)]
     Operator(#[serde(with = "with_details")] Arc<dyn std::error::Error + Send + Sync>),
     /// The text is not SQL.
-    #[error("syntax error: {0}")]
+    #[error("syntax error: {}", without_passwords(.0))]
     Syntax(String),
     /// A query names what does not exist, mixes types, or asks for something unsupported.
-    #[error("{0}")]
+    #[error("{}", without_passwords(.0))]
     Plan(String),
     /// The program asked for something impossible.
     #[error("{0}")]

@@ -16,7 +16,10 @@ use reedline::{
     StyledText, ValidationResult, Validator,
 };
 
-use super::completion::{Completion, is_keyword};
+use super::{
+    completion::{Completion, is_keyword},
+    history::WithoutPasswords,
+};
 use crate::{
     notices::tell,
     text::may_colour,
@@ -59,7 +62,7 @@ pub fn new(session: Session) -> Reedline {
     if let Some(state_folder) = state_folder {
         let folder = state_folder.join("fatwood");
         match open_history(&folder) {
-            Ok(history) => editor = editor.with_history(Box::new(history)),
+            Ok(history) => editor = editor.with_history(Box::new(WithoutPasswords(history))),
             Err(cause) => tell(&format!(
                 "warning: no history is kept in {}: {cause}",
                 folder.display()

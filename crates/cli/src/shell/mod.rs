@@ -2,6 +2,7 @@
 
 mod completion;
 mod editor;
+mod history;
 
 use std::{
     fs::{self, File},

@@ -13,6 +13,7 @@ mod messages;
 mod nightly;
 mod outputs;
 mod partitions;
+mod passwords;
 mod plugins;
 mod report;
 mod scripts;

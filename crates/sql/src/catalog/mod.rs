@@ -5,6 +5,7 @@
 //! was written.
 
 mod log;
+mod passwords;
 mod transaction;
 
 use std::collections::BTreeMap;

@@ -15,7 +15,7 @@ use fatwood_formats::{
     internal::{Folder, Job, Journal, Lease, remove_folder, sweep_beside},
 };
 
-use super::{Catalog, Definition, Entries, Warehouse, database_key, split_key};
+use super::{Catalog, Definition, Entries, Warehouse, database_key, passwords, split_key};
 use crate::Result;
 
 /// The warehouse's folder of managed tables.
@@ -186,6 +186,9 @@ impl Transaction<'_> {
                 return Ok(None);
             }
             check_databases(catalog, &entries)?;
+            for definition in entries.values().flatten() {
+                passwords::check_absent(definition)?;
+            }
             self.note_folders_given_up(catalog, &entries)?;
 
             if !self.lease.job().names()?.contains(PERMIT) {

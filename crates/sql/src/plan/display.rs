@@ -3,6 +3,8 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use fatwood_formats::internal::without_passwords;
+
 use super::{Constraint, Operation, Plan};
 
 impl Display for Plan {
@@ -15,7 +17,7 @@ fn write_steps(plan: &Plan, indent: usize, f: &mut Formatter<'_>) -> fmt::Result
     for step in plan.steps() {
         // A tag starts with a NUL, which a terminal does not show.
         let line = describe(&step.operation).replace('\0', "#");
-        writeln!(f, "{:indent$}{line}", "")?;
+        writeln!(f, "{:indent$}{}", "", without_passwords(&line))?;
 
         if let Operation::Join { right, .. }
         | Operation::Combine { right, .. }
