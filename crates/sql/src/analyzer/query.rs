@@ -1,6 +1,7 @@
 //! A whole query: its body, its order and its limit.
 
 use datafusion_expr::LogicalPlanBuilder;
+use fatwood_formats::internal::without_passwords;
 use fatwood_functions::{
     error::Translate,
     expr::fold_constant,
@@ -137,7 +138,8 @@ impl Analyzer {
     /// A table of text with the columns `names`, which may have no rows.
     pub(super) fn listing(&mut self, names: &[String], rows: &[Vec<String>]) -> Result<Relation> {
         if !rows.is_empty() {
-            let texts = |row: &Vec<String>| row.iter().cloned().map(Typed::text).collect();
+            let shown = |text: &String| Typed::text(without_passwords(text).into_owned());
+            let texts = |row: &Vec<String>| row.iter().map(shown).collect();
             return self.values(names, rows.iter().map(texts).collect());
         }
         // With no value to take a type from, each column is a null of type STRING.
