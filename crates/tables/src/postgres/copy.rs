@@ -24,7 +24,7 @@ const BATCH_BYTES: usize = 8 << 20;
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 
 /// An iterator over the rows of a query.
-pub(super) struct Copy {
+pub(super) struct Rows {
     decoder: Decoder,
     /// The connection, until the rows have ended or failed.
     connection: Option<Connection>,
@@ -38,7 +38,7 @@ struct Decoder {
     has_ended: bool,
 }
 
-impl Copy {
+impl Rows {
     /// Starts `query`, which gives `columns`, whose fields are those of `schema`.
     pub fn start(
         connection: Connection,
@@ -63,7 +63,7 @@ impl Copy {
     }
 }
 
-impl Iterator for Copy {
+impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {

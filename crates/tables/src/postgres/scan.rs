@@ -12,7 +12,7 @@ use tokio_postgres::error::SqlState;
 
 use super::{
     connection::{Connection, failure},
-    copy::{BATCH_ROWS, Copy},
+    copy::{BATCH_ROWS, Rows},
     filter::Filter,
     quoting::literal,
     server::Server,
@@ -111,7 +111,7 @@ impl Scan {
         if columns.is_empty() {
             return count(connection, &query, schema);
         }
-        Ok(Box::new(Copy::start(connection, &query, columns, schema)?))
+        Ok(Box::new(Rows::start(connection, &query, columns, schema)?))
     }
 
     /// A connection whose transaction sees what the driver's snapshot does.
