@@ -14,6 +14,7 @@ mod messages;
 mod nightly;
 mod outputs;
 mod partitions;
+mod passwords;
 mod plugins;
 mod report;
 mod scripts;
