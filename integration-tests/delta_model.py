@@ -20,14 +20,15 @@ from typing import Any
 
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
-from deltalake.exceptions import CommitFailedError
+from deltalake.exceptions import DeltaError
 
 # The text and the partition of each id.
 Rows = dict[int, tuple[str | None, str | None]]
 
 SCHEMA = pa.schema([("id", pa.int64()), ("note", pa.string()), ("part", pa.string())])
 PARTS = ["north", "a b/c=d%20", "å:?#", None]
-CONFLICT = "another writer has"
+# What each engine says of a conflict.
+CONFLICTS = ["another writer has", "a concurrent transaction"]
 
 
 @dataclass
@@ -178,7 +179,7 @@ def take_turns(table: Table, chance: random.Random, steps: int) -> Rows:
 
 
 def write_at_once(table: Table, model: Rows) -> None:
-    """Appends never conflict. Each update of the counter's row either counts, or says that it has failed."""
+    """Our appends never conflict. Any other change either counts, or says that it has met a conflict."""
     counter = -1
     table.write({counter: ("", "counter")}, mode="append")
 
@@ -192,15 +193,15 @@ def write_at_once(table: Table, model: Rows) -> None:
                 table.run(f"UPDATE {table.name} SET note = note || '+' WHERE part = 'counter'")
             else:
                 table.peer().update({"note": "note || '+'"}, predicate="part = 'counter'")
-        except (RuntimeError, CommitFailedError) as error:
-            assert number % 4 >= 2 and (CONFLICT in str(error) or isinstance(error, CommitFailedError)), error
+        except (RuntimeError, DeltaError) as error:
+            assert number % 4 != 0 and any(words in str(error) for words in CONFLICTS), error
             return False
         return True
 
     with ThreadPoolExecutor(6) as writers:
         succeeded = [number for number, has in enumerate(writers.map(attempt, range(24))) if has]
     updates = sum(number % 4 >= 2 for number in succeeded)
-    appended: Rows = {5000 + number: ("appended", "north") for number in range(24) if number % 4 < 2}
+    appended: Rows = {5000 + number: ("appended", "north") for number in succeeded if number % 4 < 2}
     assert updates > 0
     assert table.read() == model | appended | {counter: ("+" * updates, "counter")}
     print(f"of 12 updates at once, {12 - updates} met a conflict")

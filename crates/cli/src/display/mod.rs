@@ -31,7 +31,10 @@ impl Display {
             .add_built_in_output(vertical::Vertical)
             .add_built_in_output(table::Table::<false> { is_terminal })
             .add_built_in_output(table::Table::<true> { is_terminal });
-        if let Some(name) = &self.format {
+        let is_table = |name| registry.input(name).is_ok_and(|format| format.about().is_table);
+        if let Some(name) = &self.format
+            && !(is_for_file && is_table(name))
+        {
             registry
                 .output(name)
                 .map_err(|error| Failure::Usage(error.to_string()))?;

@@ -86,7 +86,7 @@ fn delete_and_update_rewrite_only_the_files_that_they_touch() {
     assert_eq!(lake.changed_files(), (2, 1));
     assert_eq!(lake.after("DELETE FROM delta.`trees`"), "");
 
-    lake.refuses("UPDATE trees SET wod = 1", "did you mean");
+    lake.refuses("UPDATE trees SET wod = 1", "names are wood");
     lake.refuses("UPDATE trees SET id = 1, id = 2", "given a value twice");
     lake.refuses(
         "DELETE FROM trees WHERE rand() < 0.5",

@@ -57,7 +57,7 @@ fn the_event_log_and_the_report_have_no_password() {
 
 #[test]
 fn a_variable_is_listed_without_its_password() {
-    let listed = Shell::new().rows(&format!("SET url = '{URL}'; SET url"), "");
+    let listed = Shell::new().rows(&format!("SET hivevar:url = '{URL}'; SET hivevar:url"), "");
     assert!(
         listed.contains("postgres://ann:***") && !listed.contains("hunter2"),
         "{listed}"

@@ -16,7 +16,7 @@ use crate::{
 
 /// A file, a folder, a glob or a URL, with any format and options that the user chose. A path
 /// converts into it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Files {
     path: String,
@@ -129,6 +129,14 @@ impl Files {
             format: None,
             ..self
         }
+    }
+
+    /// A text that is the same for two of these if they name the same files, format and options. It may
+    /// hold a password.
+    #[doc(hidden)]
+    pub fn key(&self) -> String {
+        let Self { path, format, options, copy, other_paths, keeps_underscored, selection } = self;
+        format!("{:?}", (path, format, options, copy, other_paths, keeps_underscored, selection))
     }
 
     /// The path.
@@ -367,6 +375,17 @@ impl Files {
                 known.join(", ")
             ))),
         }
+    }
+}
+
+/// It shows no password, and so no option's value.
+impl std::fmt::Debug for Files {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Files")
+            .field("path", &self.shown_path())
+            .field("format", &self.format)
+            .field("options", &Vec::from_iter(self.options.keys()))
+            .finish_non_exhaustive()
     }
 }
 

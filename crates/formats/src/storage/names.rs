@@ -149,7 +149,16 @@ pub(crate) fn is_part(name: &str) -> bool {
             r"part-\d{5}-[0-9A-Za-z]{6}\.rdd",
         ])
     });
-    is_unique_part(name) || NUMBERED.is_match(name.as_bytes())
+    is_unique_part(name) || is_table_part(name) || NUMBERED.is_match(name.as_bytes())
+}
+
+/// Whether `name` is that of a file that we have written for a table's transaction.
+pub(crate) fn is_table_part(name: &str) -> bool {
+    let pieces = Vec::from_iter(name.trim_end_matches(".parquet").split('-'));
+    matches!(
+        pieces[..],
+        ["part", _, job, attempt] if job.len() == TABLE_JOB_ID_LENGTH && attempt.len() == ATTEMPT_ID_LENGTH
+    )
 }
 
 /// Whether `name` is that of a part, with a random id that no other file will ever have.

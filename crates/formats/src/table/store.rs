@@ -14,7 +14,7 @@ use crate::{
     paths::{self, is_remote, join},
     storage::{
         self, Creation, Entry, for_path, is_link,
-        names::{ATTEMPT_ID_LENGTH, TABLE_JOB_ID_LENGTH, random_id},
+        names::{ATTEMPT_ID_LENGTH, is_table_part, random_id},
     },
 };
 
@@ -135,8 +135,7 @@ pub fn write(path: &str, fill: impl FnOnce(&mut (dyn Write + Send)) -> Result<()
 
 /// Whether the file at `path` has been written for a transaction, by this engine.
 pub fn is_for_table(path: &str) -> bool {
-    let pieces = Vec::from_iter(paths::file_name(path).split('-'));
-    matches!(pieces[..], ["part", _, job, _] if job.len() == TABLE_JOB_ID_LENGTH)
+    is_table_part(paths::file_name(path))
 }
 
 /// Whether a file of this name is one that this engine has begun to write and not finished.

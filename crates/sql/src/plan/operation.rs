@@ -168,7 +168,7 @@ pub(crate) struct FileSource {
 impl FileSource {
     /// A text that is the same for two sources if they name the same paths, format and options.
     pub fn key(&self) -> String {
-        format!("{:?}", self.files)
+        self.files.key()
     }
 }
 
