@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::{
-    Batches, Cuts, DescribeRequest, Description, Error, Options, ReadRequest, Registry, Result,
-    Source, any_format::AnyInput,
+    Batches, Cuts, Depth, DescribeRequest, Description, Error, Options, ReadRequest, Registry,
+    Result, Source, any_format::AnyInput,
 };
 
 /// A format with its options set, which another format can hand files to.
@@ -49,6 +49,26 @@ impl FormatReader {
     /// format only if this one has them, as all the built-in ones but `text` do.
     pub fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
         self.0.read(file, request, &file.info().path)
+    }
+
+    /// Reads all of `file`, with the columns that the format finds in it.
+    pub fn read_all(&self, file: &Source) -> Result<Batches> {
+        let description = self.describe(&DescribeRequest {
+            files: vec![file.clone()],
+            depth: Depth::Whole,
+            given: None,
+        })?;
+        let request = ReadRequest {
+            range: 0..u64::MAX,
+            schema: description.schema.clone(),
+            full_schema: description.schema,
+            is_schema_given: false,
+            predicate: None,
+            filters: Vec::new(),
+            usage: Vec::new(),
+            limit: None,
+        };
+        self.read(file, &request)
     }
 }
 
