@@ -57,6 +57,12 @@ pub(crate) fn schema(columns: Fields, identities: &[Identity]) -> Result<SchemaR
     Ok(Arc::new(Schema::new_with_metadata(columns, metadata)))
 }
 
+/// The identity of each column of a table's [`schema`].
+pub(crate) fn identities(table: &Schema) -> Result<Vec<Identity>> {
+    let identities = table.metadata().get(IDENTITIES).map_or("", String::as_str);
+    serde_json::from_str(identities).map_err(Error::refused)
+}
+
 impl DataFile {
     /// Reads a range of `file`. The request's full schema must come from [`schema`].
     pub fn read(&self, file: &Source, request: &ReadRequest) -> Result<Batches> {
@@ -120,8 +126,7 @@ impl DataFile {
     /// The columns of `table` that are read from `file`, by their names in the table. Each has the table's
     /// types, and the names that the file has for it and for its fields.
     fn columns_in(&self, file: &Source, table: &Schema) -> Result<HashMap<String, FieldRef>> {
-        let identities = table.metadata().get(IDENTITIES).map_or("", String::as_str);
-        let identities: Vec<Identity> = serde_json::from_str(identities).map_err(Error::refused)?;
+        let identities = identities(table)?;
         let file_schema = parquet::schema(file)?;
         let finder = Finder::new(file_schema.fields());
 
