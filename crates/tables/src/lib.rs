@@ -13,6 +13,8 @@
 mod data_file;
 #[cfg(feature = "delta")]
 mod delta;
+#[cfg(feature = "iceberg")]
+mod iceberg;
 #[cfg(feature = "postgres")]
 mod postgres;
 
@@ -23,6 +25,8 @@ pub fn register(formats: &mut Registry) {
     let _ = &formats;
     #[cfg(feature = "delta")]
     formats.add_built_in_table_source(delta::Delta::default());
+    #[cfg(feature = "iceberg")]
+    formats.add_built_in_table_source(iceberg::Iceberg::default());
     #[cfg(feature = "postgres")]
     formats.add_built_in_table_source(postgres::Postgres::default());
 }
