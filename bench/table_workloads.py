@@ -109,7 +109,9 @@ class Merge:
                 command += ["--memory", "1GB"]
             elif engine == "deltalake":
                 command = [*OFFLINE, sys.executable, "-c", _MERGE_BY_DELTALAKE, str(table), str(changes)]
-            summary = f"SELECT count(*), count_if(l_comment = 'changed'), sum(l_orderkey), sum(l_quantity) FROM '{table}'"
+            summary = (
+                f"SELECT count(*), count_if(l_comment = 'changed'), sum(l_orderkey), sum(l_quantity) FROM '{table}'"
+            )
             try:
                 seconds, peak_bytes, _ = run(command)
                 answer = run([FATWOOD, "sql", summary])[2]

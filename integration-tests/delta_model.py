@@ -124,7 +124,9 @@ def draw_step(table: Table, model: Rows, chance: random.Random, number: int) -> 
         ),
         Step(
             f"UPDATE {name} SET note = '{note}', part = 'north' WHERE {within} AND note IS NOT NULL",
-            lambda: table.peer().update({"note": f"'{note}'", "part": "'north'"}, predicate=f"{within} AND note IS NOT NULL"),
+            lambda: table.peer().update(
+                {"note": f"'{note}'", "part": "'north'"}, predicate=f"{within} AND note IS NOT NULL"
+            ),
             {id: (note, "north") if id in span and row[0] else row for id, row in model.items()},
         ),
         Step(f"{merge_into} {upsert}", lambda: merge(False), model | drawn),

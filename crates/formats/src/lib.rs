@@ -70,6 +70,7 @@ mod source;
 pub mod splitters;
 mod storage;
 pub mod table;
+mod table_source;
 
 pub use arrow_array;
 pub use arrow_schema;

@@ -9,7 +9,7 @@ use crate::{
     codec,
     format::About,
     paths, storage,
-    table::TableSource,
+    table_source::TableSource,
 };
 
 /// The built-in formats that are younger than the plugin interface. A plugin for one of them must still

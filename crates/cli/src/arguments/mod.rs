@@ -210,8 +210,8 @@ pub struct Input {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct Display {
-    /// table, csv, tsv, excel-csv, jsonl, json, markdown, vertical, parquet, arrow or text [default: from the
-    /// output's extension; else a table on a terminal, and CSV in a pipe]
+    /// table, csv, tsv, excel-csv, jsonl, json, markdown, vertical, parquet, delta, arrow or text [default:
+    /// from the output's extension; else a table on a terminal, and CSV in a pipe]
     #[arg(long, value_name = "NAME")]
     pub format: Option<String>,
 }

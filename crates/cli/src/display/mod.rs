@@ -31,7 +31,11 @@ impl Display {
             .add_built_in_output(vertical::Vertical)
             .add_built_in_output(table::Table::<false> { is_terminal })
             .add_built_in_output(table::Table::<true> { is_terminal });
-        let is_table = |name| registry.input(name).is_ok_and(|format| format.about().is_table);
+        let is_table = |name| {
+            registry
+                .input(name)
+                .is_ok_and(|format| format.about().is_table)
+        };
         if let Some(name) = &self.format
             && !(is_for_file && is_table(name))
         {

@@ -433,3 +433,14 @@ fn every_type_and_an_awkward_folder_read_back_the_same() {
         );
     }
 }
+
+#[test]
+fn text_with_a_length_keeps_that_in_the_log() {
+    let lake = Lake::new();
+    lake.rows("CREATE TABLE delta.`codes` (a CHAR(3), b VARCHAR(2)); INSERT INTO 'codes' VALUES ('x', 'y')");
+    assert_eq!(
+        lake.rows("SELECT length(a), b FROM 'codes' WHERE a = 'x'"),
+        "3,y"
+    );
+    lake.refuses("UPDATE 'codes' SET b = 'long'", "VARCHAR(2)");
+}

@@ -19,7 +19,7 @@ use crate::{
     },
     linked::Function,
     paths, schema,
-    table::{Snapshot, Transaction},
+    table_source::{Snapshot, Transaction},
 };
 
 /// An input format of any type, with its options set. Cloning it is cheap, and it can be sent to

@@ -7,7 +7,7 @@ use crate::{
     Batches, Cuts, DescribeRequest, Description, Error, Options, ReadRequest, Result, Source,
     format::{About, configured},
     linked::Function,
-    table::{Snapshot, TableSource, Transaction},
+    table_source::{Snapshot, TableSource, Transaction},
 };
 
 struct Table<S>(S);

@@ -135,8 +135,27 @@ impl Files {
     /// hold a password.
     #[doc(hidden)]
     pub fn key(&self) -> String {
-        let Self { path, format, options, copy, other_paths, keeps_underscored, selection } = self;
-        format!("{:?}", (path, format, options, copy, other_paths, keeps_underscored, selection))
+        let Self {
+            path,
+            format,
+            options,
+            copy,
+            other_paths,
+            keeps_underscored,
+            selection,
+        } = self;
+        format!(
+            "{:?}",
+            (
+                path,
+                format,
+                options,
+                copy,
+                other_paths,
+                keeps_underscored,
+                selection
+            )
+        )
     }
 
     /// The path.

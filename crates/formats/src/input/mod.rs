@@ -35,7 +35,7 @@ pub use unparsed::Unparsed;
 use crate::{
     Batches, Cuts, Depth, DescribeRequest, Description, Error, FileInfo, Options, Predicate,
     Registry, Result, RowFilter, Source, Usage, any_format::AnyInput, format::spread, hive,
-    listing::Listing, paths, storage, table::Snapshot,
+    listing::Listing, paths, storage, table_source::Snapshot,
 };
 
 /// How many files their format is shown at [`Depth::SomeFiles`], which is for a caller that can

@@ -23,7 +23,7 @@ use crate::{
     paths::{self, file_name},
     schema::{is_named, stored::Arrangement},
     storage::Pending,
-    table::Snapshot,
+    table_source::Snapshot,
 };
 
 /// A local file up to this size is read in one go.

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fmt, sync::Arc};
 use super::{Columns, Input, Plan, Reading, Shared, scaled};
 use crate::{
     Depth, Description, FileInfo, Predicate, Result, any_format::AnyInput, listing::Listing,
-    table::Snapshot,
+    table_source::Snapshot,
 };
 
 /// A snapshot, or some of its parts.

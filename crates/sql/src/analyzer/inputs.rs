@@ -151,6 +151,9 @@ impl Analyzer {
         {
             file_column.visibility = Visibility::ByName;
         }
+        if input.snapshot().is_some() {
+            return self.with_fixed_lengths(relation, &input.schema_text());
+        }
         Ok(relation)
     }
 

@@ -196,6 +196,9 @@ impl Analyzer {
         match environment.definition(name) {
             Some(Definition::Table(table)) => {
                 let rows = self.files(&environment.source_of(name, table)?)?;
+                if environment.formats.input(&table.format)?.about().is_table {
+                    return Ok(rows);
+                }
                 self.with_fixed_lengths(rows, &table.schema)
             }
             Some(Definition::View(view)) => self.stored_view(name, view),

@@ -144,10 +144,13 @@ impl Reader<'_, '_> {
                 Token::LParen => depth += 1,
                 Token::RParen => depth -= 1,
                 Token::Word(word) if depth == 0 && word.keyword == Keyword::INSERT => return true,
-                Token::Word(word) if depth == 0 && word.keyword == Keyword::MERGE => {
-                    if self.parser.token_at(index - 1).token == Token::RParen {
-                        return true;
-                    }
+                // Only after a table's query is the word no name.
+                Token::Word(word)
+                    if depth == 0
+                        && word.keyword == Keyword::MERGE
+                        && self.parser.token_at(index - 1).token == Token::RParen =>
+                {
+                    return true;
                 }
                 Token::Word(word) if depth == 0 && word.keyword == Keyword::SELECT => break,
                 Token::SemiColon | Token::EOF => break,

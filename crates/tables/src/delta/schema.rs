@@ -204,14 +204,9 @@ impl Column {
         self.metadata.get(COLUMN_ID)?.as_i64()?.try_into().ok()
     }
 
-    /// The column as a query has it.
-    pub fn field(&self) -> Result<Field> {
-        self.field_with(Mapping::None)
-    }
-
-    /// The column as a writer must know it: with `NOT NULL`, and with the length of its text.
+    /// The column as the table has it, with `NOT NULL` and with the length of its text.
     pub fn declared_field(&self) -> Result<Field> {
-        let field = self.field()?.with_nullable(self.nullable);
+        let field = self.field_with(Mapping::None)?.with_nullable(self.nullable);
         let Some(text) = self.metadata.get(CHAR_TYPE).and_then(Value::as_str) else {
             return Ok(field);
         };

@@ -99,7 +99,10 @@ impl DeltaSnapshot {
 
         let columns = schema::parse(&metadata.schema_string)?;
         let mapping = features::mapping(&protocol, &metadata)?;
-        let fields = columns.iter().map(Column::field).collect::<Result<_>>()?;
+        let fields = columns
+            .iter()
+            .map(|column| Ok(column.declared_field()?.with_nullable(true)));
+        let fields = fields.collect::<Result<_>>()?;
         let identities = Vec::from_iter(columns.iter().map(|column| column.identity(mapping)));
         Ok(Some(Self {
             log: log.clone(),
