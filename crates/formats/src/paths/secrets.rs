@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::passwords::{has_valid_port, split_login};
+
 /// A query with a parameter whose name holds one of these is taken to grant access.
 const SECRET_WORDS: [&str; 10] = [
     "sig",
@@ -16,20 +18,36 @@ const SECRET_WORDS: [&str; 10] = [
     "jwt",
 ];
 
-/// `path` as it may be shown. A web address loses its user and password, and a query that grants
-/// access.
+const STORE_SCHEMES: [&str; 8] = ["s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss"];
+
+/// `path` as it may be shown. The address of a web server or a database loses its user and password, and
+/// a query that grants access.
 pub fn shown(path: &str) -> Cow<'_, str> {
-    if !super::is_web(path) {
+    let Some((scheme, rest)) = super::url(path) else {
+        return path.into();
+    };
+    // In a store's URL, an `@` follows the name of a container, and a `?` is a pattern.
+    if STORE_SCHEMES.contains(&scheme.as_str()) {
         return path.into();
     }
-    let (address, query) = path.split_once('?').unwrap_or((path, ""));
-
-    let mut address = address.to_owned();
-    let host_start = address.find("://").map_or(0, |scheme_end| scheme_end + 3);
-    let authority = address[host_start..].split('/').next().unwrap_or_default();
-    if let Some(user_end) = authority.rfind('@') {
-        address.replace_range(host_start..=host_start + user_end, "");
-    }
+    let start = &path[..path.len() - rest.len()];
+    let has_login = split_login(rest)
+        .0
+        .split(['/', '?'])
+        .next()
+        .is_some_and(|start| start.contains(':'));
+    let rest = if !super::is_web(path) && (has_login || scheme.contains("postgres")) {
+        match split_login(rest) {
+            // This is a login whose host is missing.
+            ("", place) if !has_valid_port(place) => place.split(':').next().unwrap_or_default(),
+            (_, place) => place,
+        }
+    } else {
+        let authority = rest.split(['/', '?']).next().unwrap_or_default();
+        &rest[authority.rfind('@').map_or(0, |at| at + 1)..]
+    };
+    let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let mut address = format!("{start}{address}");
 
     let is_secret = |parameter: &str| {
         let name = parameter
