@@ -3,6 +3,7 @@
 mod adapting;
 mod codegen;
 mod datasets;
+mod delta;
 mod files;
 mod frames;
 mod functions;
@@ -23,6 +24,7 @@ fn main() {
         adapting::trials,
         codegen::trials,
         datasets::trials,
+        delta::trials,
         files::trials,
         frames::trials,
         functions::trials,

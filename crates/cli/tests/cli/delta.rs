@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::shell::Shell;
 
 const HOUSE: &str = "--warehouse house";
@@ -40,10 +42,10 @@ impl Lake {
         self.rows(&format!("{sql}; SELECT * FROM trees ORDER BY id"))
     }
 
-    /// Checks that `sql` fails with a message that has `words`, and commits nothing.
+    /// Checks that `sql` fails with a message that has `words`, and leaves no file.
     #[track_caller]
     fn refuses(&self, sql: &str, words: &str) {
-        let log = || self.0.output("ls trees/_delta_log");
+        let log = || self.0.output("find trees -type f | sort");
         let before = log();
         self.0.write("script.sql", sql);
         let error = self.0.error(&format!("fatwood sql -f script.sql {HOUSE}"));
@@ -188,6 +190,11 @@ fn the_format_delta_writes_by_name_and_evolves_the_schema_only_on_request() {
         "{write} --overwrite --output-option overwriteSchema=true"
     ));
     assert_eq!(lake.rows("SELECT * FROM trees"), "9,bog,5");
+
+    let error = lake
+        .0
+        .error("fatwood sql 'SELECT 1.5 AS id' -o trees --format delta --append");
+    assert!(error.contains("would round"), "{error}");
 
     lake.0.output("fatwood sql 'SELECT 1 AS a' -o plain/");
     let error = lake
@@ -443,4 +450,34 @@ fn text_with_a_length_keeps_that_in_the_log() {
         "3,y"
     );
     lake.refuses("UPDATE 'codes' SET b = 'long'", "VARCHAR(2)");
+}
+
+#[test]
+fn a_deletion_vector_hides_its_rows_in_every_row_group() {
+    let lake = Lake(Shell::new());
+    lake.rows("CREATE TABLE delta.`trees` AS SELECT id FROM range(0, 2200000, 1, 1)");
+    let first = lake.0.output("grep '\"add\"' trees/_delta_log/*0.json");
+    let mut add: serde_json::Value = serde_json::from_str(&first).unwrap();
+    let remove = json!({"remove": {"path": add["add"]["path"], "dataChange": true}});
+    // The positions 1, 1,048,581 and 2,100,000.
+    add["add"]["deletionVector"] = json!({
+        "storageType": "i",
+        "pathOrInlineDv": "^Bg9^0rr910000000000iXQKl0@@r3000005c8Xgaohxwaohxwa]?PybME/A0rro6apweH",
+        "sizeInBytes": 54,
+        "cardinality": 3,
+    });
+    let features = json!(["deletionVectors"]);
+    let protocol = json!({"protocol": {
+        "minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": features, "writerFeatures": features,
+    }});
+    lake.commit(1, &format!("{protocol}\n{remove}\n{add}"));
+
+    assert_eq!(lake.rows("SELECT count(*) FROM 'trees'"), "2199997");
+    assert_eq!(lake.rows("SELECT id FROM 'trees' LIMIT 2"), "0 2");
+    let near = "SELECT id FROM 'trees' WHERE id BETWEEN 1048580 AND 1048582 OR id IN (2100000, 2100001) ORDER BY id";
+    assert_eq!(lake.rows(near), "1048580 1048582 2100001");
+    assert_eq!(
+        lake.rows("DELETE FROM 'trees' WHERE id > 2; SELECT * FROM 'trees' ORDER BY id"),
+        "0 2"
+    );
 }

@@ -1,7 +1,7 @@
 //! Table sources: tables whose rows a log, a catalog or a server decides, and not a folder's listing.
 //!
 //! A [`TableSource`] opens a [`Snapshot`], which has a schema and statistics, and names the *parts* in
-//! which a predicate may find rows. A part is a [file](file) or a [share](share) of a server's rows. The
+//! which a predicate may find rows. A part is a [`file()`] or a [`share`] of a server's rows. The
 //! engine cuts and packs parts into splits as it does a folder's files, and hands each back to the source
 //! to be read. A source whose parts are Parquet files passes them on to [`parquet`], and so has the
 //! engine's own pruning and runtime filters. A source may also [begin](TableSource::begin) a

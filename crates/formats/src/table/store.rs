@@ -29,6 +29,24 @@ pub fn shown(url: &str) -> String {
     paths::shown(url).into_owned()
 }
 
+/// Fails if the records at `from` may not name the file at `path`. Whoever can write a table must not lead
+/// its readers to another web server, nor from a store to their own disks.
+pub fn check_reach(from: &str, path: &str) -> Result<()> {
+    let server = |url: &str| Vec::from_iter(url.split('/').take(3)).join("/");
+    let is_within_reach = if paths::is_web(path) {
+        server(path) == server(from)
+    } else {
+        is_remote(path) || !is_remote(from)
+    };
+    if is_within_reach {
+        return Ok(());
+    }
+    Err(Error::refused(format!(
+        "the table names the file {}, which is in another kind of place than the table",
+        shown(path)
+    )))
+}
+
 /// The file at `path`, if there is one.
 pub fn find(path: &str) -> Result<Option<FileInfo>> {
     for_path(path)?.file(path)

@@ -3,7 +3,7 @@
 use crate::{Error, Result};
 
 /// The starts of the names of settings that only tune how Spark computes an answer.
-const TUNING: [&str; 39] = [
+const TUNING: [&str; 41] = [
     "hive.exec.dynamic.partition",
     "hive.exec.max.dynamic.partitions",
     "hive.exec.parallel",
@@ -11,6 +11,8 @@ const TUNING: [&str; 39] = [
     "spark.app.name",
     "spark.broadcast.",
     "spark.cores.max",
+    "spark.databricks.delta.autocompact.",
+    "spark.databricks.delta.optimizewrite.",
     "spark.default.parallelism",
     "spark.driver.",
     "spark.dynamicallocation.",

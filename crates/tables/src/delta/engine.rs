@@ -78,6 +78,8 @@ fn described(location: Url, file: &FileInfo) -> FileMeta {
 
 fn read(url: &Url) -> KernelResult<Bytes> {
     let path = path_of(url);
+    // A checkpoint may name its other files by whole URLs, and no table is on a web server.
+    to_kernel(store::check_reach("", &path))?;
     to_kernel(store::read(&path))?.ok_or_else(|| KernelError::file_not_found(path))
 }
 

@@ -70,24 +70,11 @@ impl Log {
         format!("{}/{LOG_FOLDER}", self.folder())
     }
 
-    /// The path of a file that an action names. That may lie outside the table's folder, as in a clone, but
-    /// a log cannot lead to a web server, nor from a store to this machine.
+    /// The path of a file that an action names. That may lie outside the table's folder, as in a clone.
     pub fn resolve(&self, named: &str) -> Result<String> {
-        let url = self.root.join(named).map_err(Error::malformed)?;
-        self.check_reach(&url)?;
-        Ok(path_of(&url))
-    }
-
-    /// Fails if the log may not lead to `url`.
-    pub fn check_reach(&self, url: &Url) -> Result<()> {
-        let leads_here = url.scheme() == "file" && self.root.scheme() != "file";
-        if leads_here || url.scheme().starts_with("http") {
-            let url = store::shown(url.as_str());
-            return Err(Error::refused(format!(
-                "the log names the file {url}, which is in another kind of place than the table"
-            )));
-        }
-        Ok(())
+        let path = path_of(&self.root.join(named).map_err(Error::malformed)?);
+        store::check_reach(&self.folder(), &path)?;
+        Ok(path)
     }
 
     /// The table at `version`, or else at its latest. `None` if there is no table.

@@ -12,14 +12,14 @@ use arrow::{
 use delta_kernel::{SnapshotRef, actions::deletion_vector::DeletionVectorDescriptor};
 use fatwood_formats::{
     Bounds, Description, Error, FileInfo, Predicate, Result, Value,
-    table::{self, Snapshot, Version},
+    table::{self, Snapshot, Version, store},
 };
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{
     actions::{Add, DeletionVector, Metadata, PartitionValues, Protocol, recast},
-    engine::{Stores, from_kernel},
+    engine::{Stores, from_kernel, path_of},
     features, history,
     log::{Log, parse_rows},
     schema::{self, Column, Mapping},
@@ -40,6 +40,8 @@ pub(super) struct DeltaSnapshot {
     pub mapping: Mapping,
     /// The `columns` as a query has them.
     schema: SchemaRef,
+    /// The position of each column, by its name in lower case.
+    positions: HashMap<String, usize>,
     /// Whether no older version was asked for.
     is_latest: bool,
     /// An append needs none of these, so they are listed when they are first asked for.
@@ -110,6 +112,11 @@ impl DeltaSnapshot {
             protocol,
             metadata,
             schema: data_file::schema(fields, &identities)?,
+            positions: columns
+                .iter()
+                .map(|column| column.name.to_lowercase())
+                .zip(0..)
+                .collect(),
             columns,
             mapping,
             is_latest: version.is_none(),
@@ -182,8 +189,7 @@ impl DeltaSnapshot {
 
     /// The column that has this name in any case, with its field.
     fn column(&self, name: &str) -> Option<(&Column, &Field)> {
-        let has_name = |column: &Column| column.name.eq_ignore_ascii_case(name);
-        let position = self.columns.iter().position(has_name)?;
+        let position = *self.positions.get(&name.to_lowercase())?;
         Some((&self.columns[position], self.schema.field(position)))
     }
 
@@ -309,7 +315,7 @@ impl PartNotes {
         if let Some((root, vector)) = &self.deleted {
             let descriptor: DeletionVectorDescriptor = recast(vector)?;
             if let Some(url) = descriptor.absolute_path(root).map_err(from_kernel)? {
-                Log { root: root.clone() }.check_reach(&url)?;
+                store::check_reach(&path_of(root), &path_of(&url))?;
             }
             let deleted = descriptor
                 .read(Arc::new(Stores), root)

@@ -11,15 +11,21 @@ pub(super) struct Locations {
     old_roots: Vec<String>,
     /// The folder that it is in now.
     root: String,
+    /// Where its metadata has been read from. It is empty for a table of a catalog.
+    metadata_path: String,
 }
 
 impl Locations {
     /// The locations of a table that states `location`, and whose metadata has been read from
     /// `metadata_path`. It counts as moved if `manifest`, a path from that metadata, is found beside it.
     pub fn new(location: &str, metadata_path: &str, manifest: &str) -> Result<Self> {
+        let unmoved = || Self {
+            metadata_path: metadata_path.to_owned(),
+            ..Self::default()
+        };
         let folder = metadata_path.rsplit_once('/').map(|(folder, _)| folder);
         let Some(root) = folder.and_then(|folder| folder.strip_suffix("/metadata")) else {
-            return Ok(Self::default());
+            return Ok(unmoved());
         };
 
         let mut old_roots = vec![plain(location).trim_end_matches('/').to_owned()];
@@ -27,25 +33,27 @@ impl Locations {
             old_roots.insert(0, above.to_owned());
         }
         if old_roots[0] == plain(root) {
-            return Ok(Self::default());
+            return Ok(unmoved());
         }
         let moved = Self {
             old_roots,
             root: root.to_owned(),
+            ..unmoved()
         };
         match moved.beneath_root(&plain(manifest)) {
             Some(path) if store::find(&path)?.is_some() => Ok(moved),
-            _ => Ok(Self::default()),
+            _ => Ok(unmoved()),
         }
     }
 
     /// Where the file is that the table's records call `path`.
     pub fn resolve(&self, path: &str) -> Result<String> {
         let path = plain(path);
-        match self.beneath_root(&path) {
-            Some(moved) => Ok(moved),
-            None => store::absolute(&path),
+        if let Some(moved) = self.beneath_root(&path) {
+            return Ok(moved);
         }
+        store::check_reach(&self.metadata_path, &path)?;
+        store::absolute(&path)
     }
 
     /// The new place of `path`, if it has moved with the table.

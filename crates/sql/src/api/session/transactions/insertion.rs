@@ -8,7 +8,7 @@ use fatwood_formats::{
     schema::{is_named, variant},
     table::{Definition, Effect, Read},
 };
-use fatwood_functions::error::suggest;
+use fatwood_functions::{error::suggest, types::sql_name};
 
 use super::{super::Run, Changing, Filling, only_if, rewriting::Choice};
 use crate::{
@@ -132,6 +132,7 @@ impl Changing<'_> {
             )));
         }
 
+        check_nothing_is_cut(rows.arrow_schema()?.fields(), &self.columns()?)?;
         let target = Target {
             by_name: true,
             overwrites,
@@ -156,6 +157,13 @@ impl Changing<'_> {
         }
         self.parquet_options = options.parquet;
         self.note_read(rows)?;
+        // A program may mean to append rows that it read long ago, and that loses none.
+        if let Some(read) = &mut self.change.read
+            && !target.overwrites
+            && !self.run.environment.is_command_line
+        {
+            read.version = None;
+        }
 
         let definition = self.definition()?;
         let fixed =
@@ -186,8 +194,6 @@ impl Changing<'_> {
             let why = format!("a new row does not match what it replaces, which is {condition}");
             rows = only_if(&rows, condition.clone(), &why)?;
         }
-        // A mistake in the rows should show before old files are written anew.
-        self.write(rows, &layout)?;
 
         if target.overwrites && self.exists() {
             match replace_where.or_else(|| self.in_fixed_partitions(target).filter(|_| !is_dynamic))
@@ -201,6 +207,7 @@ impl Changing<'_> {
                 None => self.remove_all_rows()?,
             }
         }
+        self.write(rows, &layout)?;
         let mode = if target.overwrites {
             "Overwrite"
         } else {
@@ -228,8 +235,7 @@ impl Changing<'_> {
         let columns = self.columns().ok()?;
         let has_value = |(name, value): &(String, ast::Expr)| {
             let column = columns.iter().find(|column| is_named(column, name))?;
-            let data_type =
-                parser::type_named(fatwood_functions::types::sql_name(column.data_type()));
+            let data_type = parser::type_named(sql_name(column.data_type()));
             let value = ast::Expr::Cast {
                 kind: ast::CastKind::Cast,
                 expr: Box::new(value.clone()),
@@ -286,6 +292,40 @@ fn check_no_new_column(table: &Definition, rows: &DataFrame) -> Result<()> {
         }
         None => Ok(()),
     }
+}
+
+/// Fails if one of the `given` columns or fields has fractions or times that its counterpart in the `table`
+/// would cut off.
+fn check_nothing_is_cut(given: &Fields, table: &Fields) -> Result<()> {
+    for field in given {
+        if let Some(column) = table.iter().find(|column| is_named(column, field.name())) {
+            check_holds_all_of(column, field)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_holds_all_of(column: &Field, given: &Field) -> Result<()> {
+    use DataType::*;
+    let is_cut = match (given.data_type(), column.data_type()) {
+        (Struct(given), Struct(fields)) => return check_nothing_is_cut(given, fields),
+        (List(given), List(inner)) | (Map(given, _), Map(inner, _)) => {
+            return check_holds_all_of(inner, given);
+        }
+        (Decimal128(_, given), Decimal128(_, scale)) => given > scale,
+        (Decimal128(_, scale), to) => *scale > 0 && to.is_integer(),
+        (Float32 | Float64, Decimal128(..)) | (Float64, Float32) | (Timestamp(..), Date32) => true,
+        (from, to) => from.is_floating() && to.is_integer(),
+    };
+    if !is_cut {
+        return Ok(());
+    }
+    let [given, own] = [given, column].map(|field| sql_name(field.data_type()));
+    Err(Error::Plan(format!(
+        "{} is a {own} in the table, which would round these values of the type {given}; CAST them if that \
+         is meant",
+        column.name()
+    )))
 }
 
 /// The `old` fields with all that the `new` ones add to them.

@@ -52,7 +52,7 @@ impl Run<'_> {
         let source = source.cache()?;
 
         let old_columns = table.columns()?;
-        if merge.evolves_schema || self.environment.settings.merges_schema {
+        if self.evolves_schema(merge) {
             table.take_columns_of(&wanted_columns(merge, &source)?)?;
         }
         let only_inserts = merge
@@ -111,6 +111,10 @@ impl Run<'_> {
         table.note_condition(Some(&merge.on));
         table.commit("MERGE")
     }
+
+    fn evolves_schema(&self, merge: &Merge) -> bool {
+        merge.evolves_schema || self.environment.settings.merges_schema
+    }
 }
 
 /// The source's columns that the statement gives to the table: all with a `*`, and else those that it names.
@@ -163,7 +167,7 @@ impl<'a> Queries<'a> {
             } else {
                 old_columns
             };
-            let values = new_values(merge, clause, columns, &source_columns)?
+            let values = new_values(run, merge, clause, columns, &source_columns)?
                 .map(|values| updated_columns(columns, old, &merge.alias, &values, &mut template))
                 .transpose()?;
             steps.push(Step {
@@ -305,6 +309,7 @@ impl<'a> Queries<'a> {
 
 /// The values that a clause gives to the table's `columns`. `None` for `DELETE`.
 fn new_values(
+    run: &Run,
     merge: &Merge,
     clause: &MergeClause,
     columns: &Fields,
@@ -336,7 +341,7 @@ fn new_values(
                     let parts =
                         [&merge.source_alias, name].map(|part| ast::Ident::with_quote('`', part));
                     values.push(value_for(name, ast::Expr::CompoundIdentifier(parts.into())));
-                } else if !merge.evolves_schema {
+                } else if !run.evolves_schema(merge) {
                     return Err(Error::Plan(format!(
                         "a * needs each column of the target in the source, which lacks {name}; list the \
                          columns, or write MERGE WITH SCHEMA EVOLUTION"

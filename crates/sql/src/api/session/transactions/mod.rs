@@ -48,6 +48,20 @@ pub(crate) struct Changing<'a> {
     change: Change,
     /// The options for writing Parquet.
     parquet_options: Options,
+    uncommitted: Uncommitted,
+}
+
+/// The writers of a change's new files. Dropping it removes those, as after an error.
+#[derive(Default)]
+struct Uncommitted(Vec<PartWriter>);
+
+impl Drop for Uncommitted {
+    fn drop(&mut self) {
+        for writer in &self.0 {
+            // Whatever is left is in no version, and VACUUM removes it.
+            let _ = writer.remove_files();
+        }
+    }
 }
 
 /// Which of a table's columns some rows fill.
@@ -112,6 +126,7 @@ impl<'a> Run<'a> {
             transaction,
             change: Change::default(),
             parquet_options: Options::default(),
+            uncommitted: Uncommitted::default(),
         }))
     }
 
@@ -237,15 +252,13 @@ impl Changing<'_> {
         let keys = Vec::from_iter(keys.map(|key| layout.stored.field(key).clone()));
         let stored = StoredColumns::new(&definition.columns, layout.stored.clone());
         // Only the files of the last try count, if types have had to be inferred again.
-        let (files, count) = rows.run(&definition.partition_by, |compiled| {
+        let (files, count, mut written) = rows.run(&definition.partition_by, |compiled| {
             let parts = PartWriter::for_table(layout, self.parquet_options.clone())?;
-            let written = self.write_files(compiled, &parts, &stored, &keys);
-            if written.is_err() {
-                // Whatever is left is in no version, and VACUUM removes it.
-                let _ = parts.remove_files();
-            }
-            written
+            let written = Uncommitted(vec![parts.clone()]);
+            let (files, count) = self.write_files(compiled, &parts, &stored, &keys)?;
+            Ok((files, count, written))
         })?;
+        self.uncommitted.0.append(&mut written.0);
         self.change.added.extend(files);
         *self.change.metrics.entry(OUTPUT_ROWS.into()).or_default() += count;
         Ok(count)
@@ -284,8 +297,11 @@ impl Changing<'_> {
             source,
             transaction,
             mut change,
+            mut uncommitted,
             ..
         } = self;
+        // From here on the files may be the table's, even after an error.
+        uncommitted.0.clear();
         change.operation = operation.to_owned();
         let rows = change.metrics.get(OUTPUT_ROWS).copied();
         let files = change.added.len();
