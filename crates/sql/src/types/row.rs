@@ -43,7 +43,9 @@ const NO_COLUMNS: &str = "a Row is no serde type with columns; use a DataFrame, 
 /// # Ok::<(), fatwood_sql::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Row(Values);
+pub struct Row {
+    values: Values,
+}
 
 /// Where a row's values are.
 #[derive(Clone)]
@@ -71,11 +73,11 @@ impl Row {
     /// [`DataFrame::batches`](crate::DataFrame::batches).
     pub fn from_batch(batch: RecordBatch) -> impl Iterator<Item = Self> + Send {
         let batch = Arc::new(batch);
-        (0..batch.num_rows()).map(move |row| {
-            Self(Values::InBatch {
+        (0..batch.num_rows()).map(move |row| Self {
+            values: Values::InBatch {
                 batch: batch.clone(),
                 row,
-            })
+            },
         })
     }
 
@@ -160,7 +162,7 @@ impl Row {
     }
 
     fn arrow_schema(&self) -> &SchemaRef {
-        match &self.0 {
+        match &self.values {
             Values::InBatch { batch, .. } => batch.schema_ref(),
             Values::Packed(packed) => packed.schema(),
         }
@@ -168,14 +170,14 @@ impl Row {
 
     /// An array that holds the value of the column at `position`, and the value's index in it.
     fn place_of(&self, position: usize) -> Result<(ArrayRef, usize)> {
-        match &self.0 {
+        match &self.values {
             Values::InBatch { batch, row } => Ok((batch.column(position).clone(), *row)),
             Values::Packed(packed) => Ok((packed.value(position)?, 0)),
         }
     }
 
     fn packed(&self) -> Result<Arc<PackedRow>> {
-        match &self.0 {
+        match &self.values {
             Values::InBatch { batch, row } => PackedRow::new(batch, *row).map(Arc::new),
             Values::Packed(packed) => Ok(packed.clone()),
         }
@@ -229,7 +231,9 @@ impl<'de> Deserialize<'de> for Row {
             return Err(de::Error::custom(NO_COLUMNS));
         }
         let packed = PackedRow::deserialize(deserializer)?;
-        Ok(Self(Values::Packed(Arc::new(packed))))
+        Ok(Self {
+            values: Values::Packed(Arc::new(packed)),
+        })
     }
 }
 
