@@ -89,6 +89,14 @@ fn delete_and_update_rewrite_only_the_files_that_they_touch() {
     assert_eq!(lake.after("DELETE FROM delta.`trees`"), "");
 
     lake.refuses("UPDATE trees SET wod = 1", "names are wood");
+    lake.refuses(
+        "UPDATE trees SET id = max(id), site = 'a', wood = 'b'",
+        "cannot call an aggregate",
+    );
+    lake.refuses(
+        "UPDATE trees SET id = explode(array(1, 2))",
+        "or a generator",
+    );
     lake.refuses("UPDATE trees SET id = 1, id = 2", "given a value twice");
     lake.refuses(
         "DELETE FROM trees WHERE rand() < 0.5",
@@ -149,7 +157,7 @@ fn an_overwrite_replaces_all_rows_some_partitions_or_what_a_condition_chooses() 
     );
     assert_eq!(
         lake.after(
-            "SET partition_overwrite_mode = dynamic; INSERT OVERWRITE trees VALUES (6, NULL, 'box')"
+            "SET partition_overwrite_mode = dynamic; INSERT OVERWRITE trees VALUES (6, DEFAULT, 'box')"
         ),
         "3,bog,ash 5,hill,yew 6,,box"
     );

@@ -98,6 +98,10 @@ const LACKING: &[Feature] = &[
         "write INSERT OVERWRITE t SELECT * FROM t VERSION AS OF n",
     ),
     statement(
+        &["describe detail", "desc detail"],
+        "write DESCRIBE EXTENDED",
+    ),
+    statement(
         &["convert to delta"],
         "write CREATE TABLE delta.`new path` AS SELECT * FROM 'old path'",
     ),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use arrow::datatypes::{Field, Fields};
 use fatwood_formats::{
-    internal::folder_name,
+    internal::{folder_name, shown},
     schema::{is_named, parse},
 };
 use fatwood_functions::{error::Translate, expr::fold_constant, semantics::Typed, types};
@@ -20,39 +20,40 @@ use crate::{
 };
 
 impl Run<'_> {
-    /// Runs `INSERT`. In its `VALUES`, the word `DEFAULT` stands for the column's default, or for a null.
+    /// Runs `INSERT`.
     pub(super) fn insert_query(&self, target: &Target, query: &ast::Query) -> Result<()> {
         if let Some(table) = self.try_begin(&target.name)? {
-            return table.insert(target, TableOptions::default(), &self.query(query)?);
+            let query = with_defaults(query, &|_| None);
+            return table.insert(target, TableOptions::default(), &self.query(&query)?);
         }
+        if target.name.contains('/') {
+            return Err(Error::Plan(format!(
+                "there is no Delta table at {}; write plain files with COPY … TO",
+                shown(&target.name)
+            )));
+        }
+
         let table = self.stored_table(&target.name)?;
-        let mut query = query.clone();
-        if let ast::SetExpr::Values(values) = &mut *query.body {
-            let defaults = defaults(table)?;
-            let mut columns = target.columns.clone();
-            if columns.is_empty() {
-                let is_fixed =
-                    |field: &Field| target.fixed.iter().any(|(name, _)| is_named(field, name));
-                let free = parse(&table.schema)?
-                    .into_iter()
-                    .filter(|field| !is_fixed(field));
-                columns.extend(free.map(|field| field.name().clone()));
-            }
-            for (value, column) in values
-                .rows
-                .iter_mut()
-                .flat_map(|row| row.iter_mut().zip(&columns))
-            {
-                if let ast::Expr::Identifier(word) = value
-                    && word.quote_style.is_none()
-                    && word.value.eq_ignore_ascii_case("default")
-                {
-                    let default = defaults.get(&column.to_lowercase()).cloned();
-                    *value = default.unwrap_or(ast::Expr::value(ast::Value::Null));
-                }
-            }
+        let defaults = defaults(table)?;
+        let mut columns = target.columns.clone();
+        if columns.is_empty() {
+            let is_fixed =
+                |field: &Field| target.fixed.iter().any(|(name, _)| is_named(field, name));
+            let free = parse(&table.schema)?
+                .into_iter()
+                .filter(|field| !is_fixed(field));
+            columns.extend(free.map(|field| field.name().clone()));
         }
-        self.insert(target, None, self.query(&query)?)
+        let default_at = |position: usize| {
+            defaults
+                .get(&columns.get(position)?.to_lowercase())
+                .cloned()
+        };
+        self.insert(
+            target,
+            None,
+            self.query(&with_defaults(query, &default_at))?,
+        )
     }
 
     /// Appends `rows` to a table, or overwrites it with them. `overwrite_mode` says which
@@ -188,6 +189,29 @@ impl Run<'_> {
         let no_rows = self.table(name)?.limit(0)?;
         self.insert(&target, Some(PartitionOverwriteMode::Static), no_rows)
     }
+}
+
+/// `query`, with each word `DEFAULT` in its `VALUES` replaced by the default at that position, or by a null.
+fn with_defaults(
+    query: &ast::Query,
+    default_at: &dyn Fn(usize) -> Option<ast::Expr>,
+) -> ast::Query {
+    let mut query = query.clone();
+    if let ast::SetExpr::Values(values) = &mut *query.body {
+        for (position, value) in values
+            .rows
+            .iter_mut()
+            .flat_map(|row| row.iter_mut().enumerate())
+        {
+            if let ast::Expr::Identifier(word) = value
+                && word.quote_style.is_none()
+                && word.value.eq_ignore_ascii_case("default")
+            {
+                *value = default_at(position).unwrap_or(ast::Expr::value(ast::Value::Null));
+            }
+        }
+    }
+    query
 }
 
 /// The name of the folder for a partition column's fixed value.

@@ -10,7 +10,7 @@ use fatwood_formats::{schema::is_named, table::Effect};
 use super::{
     super::Run,
     Changing, Filling,
-    rewriting::{Touched, counts_by_file, updated_columns},
+    rewriting::{Touched, check_one_row_each, counts_by_file, updated_columns},
     template::{SOURCE, TARGET, Template},
 };
 use crate::{
@@ -67,16 +67,20 @@ impl Run<'_> {
         let queries = Queries::new(self, merge, source, &table.columns()?, &old_columns)?;
         let all_rows = table.rows(None)?;
         // A mistake in a clause is an error even if it applies to no row.
-        queries.new_rows(&table, &all_rows, &all_rows)?;
+        for rows in queries.new_rows(&table, &all_rows, &all_rows)? {
+            table.note_read(&rows)?;
+        }
 
         let mut touched = Touched::default();
         let mut matches = 0;
         for step in &queries.steps {
-            let (values, grouping) = counts_by_file();
+            if let Some(values) = &step.values {
+                check_one_row_each(values, |more| queries.of_step(step, &all_rows, "1", more))?;
+            }
             if step.matching == Matching::OnlySource {
-                table.note_read(&queries.of_step(step, &all_rows, "1", "")?)?;
                 continue;
             }
+            let (values, grouping) = counts_by_file();
             let counts = queries.of_step(step, &all_rows, &values, &grouping)?;
             table.note_read(&counts)?;
             let Touched { paths, rows } = Touched::by(&counts)?;

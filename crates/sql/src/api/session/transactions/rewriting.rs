@@ -120,7 +120,11 @@ impl Run<'_> {
                 Filling::by_name(),
             )
         };
-        drop(updated(&table, &table.rows(None)?)?);
+        let all_rows = table.rows(None)?;
+        table.note_read(&updated(&table, &all_rows)?)?;
+        check_one_row_each(&new_values, |more| {
+            choice.chosen(self, &all_rows, "1", more)
+        })?;
 
         let (parts, count) = table.find(&choice)?;
         if !parts.is_empty() {
@@ -179,6 +183,22 @@ impl Changing<'_> {
         self.change
             .parameters
             .extend(text.map(|text| ("predicate".into(), text)));
+    }
+}
+
+/// Fails if the list `values` of a `SELECT` would not make one row of each row by itself. A condition has the
+/// same rule, so they are tried in one, which `query` adds to its own.
+pub(super) fn check_one_row_each(
+    values: &str,
+    query: impl Fn(&str) -> Result<DataFrame>,
+) -> Result<()> {
+    match query(&format!("AND struct({values}) IS NULL")) {
+        Ok(_) => Ok(()),
+        Err(_) => Err(Error::Plan(
+            "a new value cannot call an aggregate, a window function or a generator; compute that in a \
+             subquery"
+                .into(),
+        )),
     }
 }
 
