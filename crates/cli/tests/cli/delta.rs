@@ -457,7 +457,7 @@ fn text_with_a_length_keeps_that_in_the_log() {
         lake.rows("SELECT length(a), b FROM 'codes' WHERE a = 'x'"),
         "3,y"
     );
-    lake.refuses("UPDATE 'codes' SET b = 'long'", "VARCHAR(2)");
+    lake.refuses("UPDATE 'codes' SET b = 'long'", "longer than 2");
 }
 
 #[test]
