@@ -95,7 +95,7 @@ fn delete_and_update_rewrite_only_the_files_that_they_touch() {
     );
     lake.refuses(
         "UPDATE trees SET id = explode(array(1, 2))",
-        "or a generator",
+        "explode must be",
     );
     lake.refuses("UPDATE trees SET id = 1, id = 2", "given a value twice");
     lake.refuses(

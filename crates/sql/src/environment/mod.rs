@@ -181,6 +181,7 @@ impl Environment {
     /// The error for a name that is neither a table nor a view.
     pub fn unknown_table(&self, name: &str) -> Error {
         if let Some((database, _)) = name.split_once('.')
+            && !name.contains('/')
             && !database.eq_ignore_ascii_case(GLOBAL_VIEWS)
             && let Err(unknown) = self.check_database(database)
         {
