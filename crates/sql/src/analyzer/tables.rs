@@ -48,10 +48,7 @@ impl Analyzer {
             [format, path] if self.is_format(format) => {
                 self.files(&self.path(&path.value).format(&format.value).into())
             }
-            _ => {
-                let parts = Vec::from_iter(parts.iter().map(|part| &*part.value));
-                self.qualified_table(&parts.join("."))
-            }
+            _ => self.qualified_table(&joined(parts)),
         }
     }
 
@@ -68,7 +65,7 @@ impl Analyzer {
             TimestampAsOf(value) => ("TIMESTAMP AS OF", TIMESTAMP_AS_OF, value),
             other => return Err(Error::Plan(format!("{other} is not supported"))),
         };
-        let name = Vec::from_iter(parts.iter().map(|part| &*part.value)).join(".");
+        let name = joined(parts);
         let has_no_versions = || {
             Error::Plan(format!(
                 "{name} keeps no older versions; {clause} needs a Delta or an Iceberg table"
@@ -107,7 +104,7 @@ impl Analyzer {
                 self.path(&path.value).format(&format.value)
             }
             _ => {
-                let name = Vec::from_iter(parts.iter().map(|part| &*part.value)).join(".");
+                let name = joined(parts);
                 let is_hidden = environment
                     .views
                     .contains_key(&environment.full_name(&name));
@@ -131,7 +128,7 @@ impl Analyzer {
     /// The table or view `name`, whose columns can be named with it, and with its database too.
     pub(super) fn qualified_table(&mut self, name: &str) -> Result<Relation> {
         let full_name = self.environment.full_name(name);
-        let own_name = full_name.rsplit('.').next().unwrap_or_default();
+        let own_name = parser::own_name(&full_name);
         let mut rows = self.table(name)?.alias(own_name, &[])?;
         if own_name != full_name {
             for column in &mut rows.columns {
@@ -167,19 +164,17 @@ impl Analyzer {
         if environment.views.contains_key(&name.to_lowercase()) {
             return Ok(None);
         }
-        Ok(
-            match (
-                environment.definition(name),
-                environment.table_source_and_path(name),
-            ) {
-                (Some(Definition::Table(table)), _) => Some(environment.source_of(name, table)?),
-                (Some(_), _) => None,
-                (None, Some((format, path))) if !Path::new(name).exists() => {
-                    Some(self.path(path).format(format).into())
-                }
-                (None, _) => name.contains(['/', '.']).then(|| self.path(name).into()),
-            },
-        )
+        match environment.definition(name) {
+            Some(Definition::Table(table)) => return environment.source_of(name, table).map(Some),
+            Some(_) => return Ok(None),
+            None => {}
+        }
+        if let Some((source, path)) = environment.table_source_and_path(name)
+            && !Path::new(name).exists()
+        {
+            return Ok(Some(self.path(path).format(source).into()));
+        }
+        Ok(name.contains(['/', '.']).then(|| self.path(name).into()))
     }
 
     /// A cached table, a temporary view, or what the catalog has.
@@ -367,6 +362,11 @@ impl Analyzer {
             None => Err(Error::Plan(format!("{function} takes no null"))),
         }
     }
+}
+
+/// The parts of a name, with dots between them.
+fn joined(parts: &[&ast::Ident]) -> String {
+    Vec::from_iter(parts.iter().map(|part| &*part.value)).join(".")
 }
 
 /// Whether a name that stands alone is a path.

@@ -25,22 +25,12 @@ impl Environment {
         Ok(format!("{}/", path.trim_end_matches('/')))
     }
 
-    /// The format and the path in a name such as ``delta.`/data/events` ``, as a statement has joined them.
-    fn format_and_path<'a>(&self, name: &'a str) -> Option<(&'a str, &'a str)> {
-        name.split_once('.').filter(|(format, _)| {
-            !has_database(&self.catalog, format) && self.formats.input(format).is_ok()
-        })
-    }
-
-    /// The same, if the format is a table source.
+    /// The table source and the path in a name such as ``delta.`/data/events` ``, which the parser has joined
+    /// with a dot. A database hides a source of its name.
     pub fn table_source_and_path<'a>(&self, name: &'a str) -> Option<(&'a str, &'a str)> {
-        let is_table = |format| {
-            self.formats
-                .input(format)
-                .is_ok_and(|format| format.about().is_table)
-        };
-        self.format_and_path(name)
-            .filter(|(format, _)| is_table(format))
+        let (source, path) = name.split_once('.')?;
+        let is_table_source = self.formats.input(source).ok()?.about().is_table;
+        (is_table_source && !has_database(&self.catalog, source)).then_some((source, path))
     }
 
     /// The table source that `files` name, or whose table is at their path. `None` for plain files.

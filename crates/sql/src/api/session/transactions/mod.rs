@@ -237,8 +237,8 @@ impl Changing<'_> {
         })
     }
 
-    /// Writes [fitted](Self::fitted) rows as new files of the change, and counts them.
-    fn write(&mut self, mut rows: DataFrame, layout: &Layout) -> Result<u64> {
+    /// Writes [fitted](Self::fitted) rows as new files of the change.
+    fn write(&mut self, mut rows: DataFrame, layout: &Layout) -> Result<()> {
         for (name, condition) in &layout.checks {
             let why = format!(
                 "a row breaks the constraint {name} of {}: {condition}",
@@ -261,7 +261,7 @@ impl Changing<'_> {
         self.uncommitted.0.append(&mut written.0);
         self.change.added.extend(files);
         *self.change.metrics.entry(OUTPUT_ROWS.into()).or_default() += count;
-        Ok(count)
+        Ok(())
     }
 
     /// Runs the last stage of a write. `keys` are the partition columns as files name them.

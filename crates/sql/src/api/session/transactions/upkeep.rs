@@ -70,19 +70,20 @@ impl Run<'_> {
     /// The changes to a table, with the newest first.
     pub(in super::super) fn history(&self, name: &str, limit: Option<usize>) -> Result<DataFrame> {
         let source = Analyzer::new(&self.environment, Default::default()).source_called(name)?;
-        let open = |source: crate::plan::FileSource| {
-            self.environment
-                .open(&source.files, false, Depth::SomeFiles)
-        };
-        let input = source.map(open).transpose()?;
-        let Some((input, snapshot)) = input
-            .as_ref()
-            .and_then(|input| Some((input, input.snapshot()?)))
-        else {
+        let has_no_history = || {
             self.check_exists(name)?;
-            return Err(Error::Plan(format!(
+            Err(Error::Plan(format!(
                 "{name} keeps no history; DESCRIBE HISTORY needs a Delta or an Iceberg table"
-            )));
+            )))
+        };
+        let Some(source) = source else {
+            return has_no_history();
+        };
+        let input = self
+            .environment
+            .open(&source.files, false, Depth::SomeFiles)?;
+        let Some(snapshot) = input.snapshot() else {
+            return has_no_history();
         };
         let history = snapshot
             .history()
