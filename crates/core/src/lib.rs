@@ -65,7 +65,7 @@ pub mod internal {
         driver::{Capacity, DriverEndpoint, ExecutorInfo, TaskProgress},
         error::Detailed,
         events::{log::EVENT_LOG_VERSION, totals::OperatorTotals},
-        executor::{Executor, Task, partition_of_thread},
+        executor::{Executor, Task, partition_of_thread, task_of_thread},
         lineage::{
             Dependency, MapTaskSize, Partitions, Portion, Reducers, Shuffle, ShuffleReader,
             ShuffleSizes, Volume,

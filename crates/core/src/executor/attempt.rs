@@ -1,6 +1,9 @@
 //! Running one attempt at a task on this thread.
 
-use std::{cell::Cell, time::Instant};
+use std::{
+    cell::{Cell, RefCell},
+    time::Instant,
+};
 
 use fatwood_shuffle::internal::{SharedWork, cpu_time_of_thread, disk_bytes_of_thread};
 
@@ -12,6 +15,7 @@ use crate::{
 thread_local! {
     static FORBIDS_ACTIONS: Cell<bool> = const { Cell::new(false) };
     static PARTITION: Cell<usize> = const { Cell::new(0) };
+    static RUNNING: RefCell<Option<Task>> = const { RefCell::new(None) };
 }
 
 /// How an attempt ended.
@@ -53,7 +57,9 @@ pub(crate) fn run_attempt(
         fail_if_injected(&task, Fault::AtEnd)?;
         Ok(output)
     };
+    RUNNING.set(Some(task.clone()));
     let (output, updates) = collect_updates(|| without_actions(|| caught(run)));
+    RUNNING.set(None);
 
     let mut effects = task.take_effects();
     effects.updates = updates;
@@ -78,6 +84,11 @@ pub(crate) fn run_attempt(
 /// given its task. It is 0 on a thread that runs none.
 pub fn partition_of_thread() -> usize {
     PARTITION.get()
+}
+
+/// The attempt that this thread is running, for code that is not given its task.
+pub fn task_of_thread() -> Option<Task> {
+    RUNNING.with_borrow(Clone::clone)
 }
 
 fn fail_if_injected(task: &Task, point: Fault) -> Result<()> {

@@ -24,8 +24,8 @@ use std::{
     },
 };
 
-pub use attempt::partition_of_thread;
 pub(crate) use attempt::{AttemptResult, forbids_actions, run_attempt, without_actions};
+pub use attempt::{partition_of_thread, task_of_thread};
 pub(crate) use effects::{CachedPartition, Effects, with_updates};
 use fatwood_shuffle::internal::{MapOutput, Resources};
 pub(crate) use fetch::{CountedBlock, Fetch, FetchFailure};

@@ -162,7 +162,8 @@ impl Task {
         remote.expect("a package is opened by an executor")
     }
 
-    pub(crate) fn info(&self) -> &TaskInfo {
+    /// What listeners are told of the attempt.
+    pub fn info(&self) -> &TaskInfo {
         &self.0.info
     }
 

@@ -37,7 +37,7 @@ impl<T> Chunks<T> {
     }
 
     /// The chunks that `next` gives, until it gives `None`.
-    pub(crate) fn from_fn(
+    pub fn from_fn(
         task: &Task,
         mut next: impl FnMut() -> Result<Option<Vec<T>>> + Send + 'static,
     ) -> Self {
@@ -54,7 +54,7 @@ impl<T> Chunks<T> {
     }
 
     /// The chunks of each of `parts` in turn. A part is opened when it is reached.
-    pub(crate) fn concat(
+    pub fn concat(
         task: &Task,
         mut parts: impl Iterator<Item = Result<Self>> + Send + 'static,
     ) -> Self

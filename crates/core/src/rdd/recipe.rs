@@ -103,7 +103,7 @@ impl Recipe {
     }
 
     /// Notes that which records the step gives depends on the order of its input.
-    pub(crate) fn positional(self) -> Self {
+    pub fn positional(self) -> Self {
         if self.determinism == Determinism::Ordered {
             self
         } else {

@@ -119,6 +119,22 @@ impl<V: Record + AddAssign> Accumulator<V> {
         })
     }
 
+    /// Takes the total out, and starts again from nothing.
+    #[doc(hidden)]
+    pub fn take(&self) -> V
+    where
+        V: Default,
+    {
+        let mut total = std::mem::take(&mut *self.settled());
+        let recent = std::mem::take(&mut *self.0.recent.lock());
+        for task in recent {
+            if !matches!(task.receipt.standing(), Standing::Withdrawn) {
+                total += task.sum;
+            }
+        }
+        total
+    }
+
     /// Folds in the sums that count for good, and shows `read` that total and the sums that may yet
     /// be withdrawn.
     fn settle<R>(&self, read: impl FnOnce(&V, &[TaskSum<V>]) -> R) -> R {

@@ -40,6 +40,14 @@ impl Site {
         }
     }
 
+    /// A step called `name`, at a `place` in a program of another language.
+    pub fn at(name: &str, place: &str) -> Self {
+        Self {
+            name: name.into(),
+            place: place.into(),
+        }
+    }
+
     /// Gives this site's line to the steps that `build` makes, for a library that makes them later
     /// than its user wrote them.
     pub fn around<R>(&self, build: impl FnOnce() -> R) -> R {

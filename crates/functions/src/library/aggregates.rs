@@ -115,7 +115,11 @@ pub(super) const ALL: &[Entry] = &[
     ("median", "double or interval", |f| {
         f.call_aggregate("percentile", [f.arg(0), Typed::literal(0.5)])
     }),
-    ("percentile", "double or interval, any", percentile),
+    (
+        "percentile",
+        "double or interval, any, whole number?",
+        percentile,
+    ),
     (
         "percentile_cont percentile_disc",
         "double",
@@ -147,7 +151,10 @@ pub(super) const WINDOWS: &[Entry] = &[
         let bucket = f.window(WindowFunction::Ntile, [buckets], UInt64);
         Ok(as_signed(bucket, Int32))
     }),
-    ("nth_value", "any, int", |f| {
+    ("nth_value", "any, int, boolean?", |mut f| {
+        if f.arguments.len() > 2 && f.literal_boolean(2)? {
+            f.over.ignores_nulls = true;
+        }
         let arguments = [f.arg(0), f.positive_literal(1)?];
         Ok(f.window(WindowFunction::NthValue, arguments, f.type_of(0)))
     }),

@@ -1,6 +1,6 @@
 //! Functions of `TIME` values, which count the nanoseconds since midnight.
 
-use arrow::datatypes::DataType::{Int64, Null};
+use arrow::datatypes::DataType::{Decimal128, Int64, Null};
 
 use super::{
     Entry, Invocation,
@@ -40,7 +40,39 @@ pub(super) const ALL: &[Entry] = &[
             })
         })
     }),
+    ("time_from_seconds", "number", |f| {
+        let micros = f.call("unix_micros", [f.call("timestamp_seconds", [f.arg(0)])?])?;
+        f.call("time_from_micros", [micros])
+    }),
+    ("time_from_millis", "whole number", |f| {
+        f.kernel(TIME, |call| {
+            call.each(|millis: i64| time_of(millis.saturating_mul(1000)))
+        })
+    }),
+    ("time_from_micros", "whole number", |f| {
+        f.kernel(TIME, |call| call.each(time_of))
+    }),
+    ("time_to_seconds", "time", |f| {
+        f.kernel(Decimal128(14, 6), |call| {
+            call.each(|nanos: i64| i128::from(nanos / 1000))
+        })
+    }),
+    ("time_to_millis", "time", |f| {
+        f.kernel(Int64, |call| call.each(|nanos: i64| nanos / 1_000_000))
+    }),
+    ("time_to_micros", "time", |f| {
+        f.kernel(Int64, |call| call.each(|nanos: i64| nanos / 1000))
+    }),
 ];
+
+/// The `TIME` that is so many microseconds after midnight.
+fn time_of(micros: i64) -> Result<i64, &'static str> {
+    if (0..MICROS_PER_DAY).contains(&micros) {
+        Ok(micros * 1000)
+    } else {
+        Err("a time of day must lie from midnight to just before the next one")
+    }
+}
 
 /// A time of day as a `TIMESTAMP_NTZ` on the first day of 1970. Any other value stays as it is.
 pub(super) fn time_as_timestamp(value: Typed) -> Typed {

@@ -87,7 +87,7 @@ pub use lambdas::{
 };
 pub use random::{Seeds, has_draw, is_draw};
 pub use user::Aggregator;
-pub use user::{UserAggregate, UserFunction};
+pub use user::{ForeignFunction, UserAggregate, UserFunction};
 pub use window_function::WindowFunction;
 
 use crate::{

@@ -27,6 +27,12 @@ use crate::{
 
 /// `percentile`, which interpolates between the two nearest values.
 pub(super) fn percentile(mut f: Invocation) -> Result<Typed> {
+    if f.arguments.len() > 2 && f.folded(2)?.as_integer() != Some(1) {
+        return f.refuse(
+            "takes no frequency but 1; repeat the rows with explode(sequence(1, frequency))",
+        );
+    }
+    f.arguments.truncate(2);
     let Some(range) = f.interval_range(0) else {
         return quantiles(f, true);
     };

@@ -2,7 +2,8 @@
 //!
 //! A row's value follows from a seed and the row's place, so an attempt that sees the same rows
 //! draws the same. As in Spark, each partition has a generator, whose seed is the call's plus the
-//! partition's number. So the values are Spark's where the partitions are, but for those of `uuid`.
+//! partition's number. So the values are Spark's where the partitions are, but for those of `uuid` and
+//! `shuffle`.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -14,7 +15,7 @@ use fastrand::Rng;
 use super::{
     Entry, Invocation, int,
     java_random::{Bits, XorShift},
-    pool::integers,
+    pool::{Pool, integers},
 };
 use crate::{
     Result,
@@ -44,6 +45,7 @@ pub(super) const ALL: &[Entry] = &[
         let kernel = Kernel::new(&f.name, STRING, |call| call.rows(uuids(call)));
         Ok(kernel.volatile().call([seed_of(&f, 0)?]))
     }),
+    ("shuffle", "array, whole number?", shuffle),
     ("monotonically_increasing_id", "", |f| {
         let kernel = Kernel::new(&f.name, Int64, |call| {
             call.rows(|row| call.first_row as i64 + row as i64)
@@ -182,6 +184,22 @@ fn random_text(f: Invocation) -> Result<Typed> {
         })
     });
     Ok(kernel.call([seed_of(&f, 1)?, int(length)]))
+}
+
+/// `shuffle(array, seed)`: the items in a random order.
+fn shuffle(f: Invocation) -> Result<Typed> {
+    let kernel = Kernel::new(&f.name, f.type_of(0), |call| {
+        let seed = Rng::with_seed(constant_in(call, 0) as u64).u64(..);
+        let pool = Pool::new(&call.arguments[1..], 1)?;
+        pool.lists(call, |row, picked| {
+            let scrambled_row = (call.first_row + row as u64).wrapping_mul(SCATTER);
+            let start = picked.len();
+            picked.extend(pool.items(0, row)?);
+            Rng::with_seed(seed ^ scrambled_row).shuffle(&mut picked[start..]);
+            Some(())
+        })
+    });
+    Ok(kernel.volatile().call([seed_of(&f, 1)?, f.arg(0)]))
 }
 
 /// A function from a row of `call` to its UUID, which has a generator of its own.

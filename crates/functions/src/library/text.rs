@@ -48,11 +48,10 @@ pub(super) const ALL: &[Entry] = &[
         })
     }),
     ("split_part", "string, string, int", split_part),
-    ("trim", "string", |f| f.native(string::btrim(), STRING)),
     ("btrim", "string, string?", |f| {
         f.native(string::btrim(), STRING)
     }),
-    ("ltrim rtrim", "string, string?", trim_one_side),
+    ("trim ltrim rtrim", "string, string?", trim),
     ("lpad rpad", "string or binary, int, string or binary?", pad),
     ("repeat", "string, int", repeat),
     ("space", "int", |f| {
@@ -243,13 +242,13 @@ pub(super) fn parts<'a>(text: &'a str, delimiter: &Finder) -> impl Iterator<Item
     })
 }
 
-/// `ltrim` and `rtrim`. Spark takes the characters to trim first, and DataFusion takes them last.
-fn trim_one_side(mut f: Invocation) -> Result<Typed> {
+/// `trim`, `ltrim` and `rtrim`. Spark takes the characters to trim first, and DataFusion takes them last.
+fn trim(mut f: Invocation) -> Result<Typed> {
     f.arguments.reverse();
-    let function = if f.name == "ltrim" {
-        string::ltrim()
-    } else {
-        string::rtrim()
+    let function = match &*f.name {
+        "ltrim" => string::ltrim(),
+        "rtrim" => string::rtrim(),
+        _ => string::btrim(),
     };
     f.native(function, STRING)
 }

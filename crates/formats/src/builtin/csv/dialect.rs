@@ -15,6 +15,8 @@ pub(super) struct Dialect {
     pub escaping: Escaping,
     /// Whether a quote opens a field even after spaces, as in `1, "a, b"`.
     pub skips_spaces: bool,
+    /// Whether the spaces around an unquoted field, and a row of bare separators, are data.
+    pub is_verbatim: bool,
 }
 
 /// How a field holds a character that would end it.
@@ -53,6 +55,7 @@ impl Dialect {
             quote,
             escaping: Escaping::Quote,
             skips_spaces: false,
+            is_verbatim: false,
         }
     }
 
@@ -137,6 +140,7 @@ impl Dialect {
             _ if self.escaping == Escaping::Dump && text.contains(&b'\\') => {
                 self.unescape(raw, None).unwrap_or(text.into())
             }
+            _ if self.is_verbatim => raw.into(),
             _ => text.into(),
         };
         Cell {

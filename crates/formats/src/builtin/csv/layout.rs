@@ -136,7 +136,10 @@ impl Layout {
         };
 
         let mut layout = Self {
-            dialect,
+            dialect: Dialect {
+                is_verbatim: options.verbatim,
+                ..dialect
+            },
             names: Vec::new(),
             has_header: false,
             has_trailing_delimiter: false,

@@ -22,6 +22,8 @@ pub(super) struct CsvOptions {
     /// true if each row starts with a name that the header lacks, as R writes it. Without it, that
     /// is detected
     pub row_names: Option<bool>,
+    /// true to keep the spaces around unquoted text, and rows of bare separators, as Spark does
+    pub verbatim: bool,
     /// pad or fail. Without it, rows with too few fields are padded if most rows have too few
     pub short_rows: Option<ShortRows>,
     #[serde(flatten)]
@@ -79,6 +81,7 @@ impl Default for CsvOptions {
             escape: None,
             quoted_text: false,
             row_names: None,
+            verbatim: false,
             short_rows: None,
             table: TableOptions::default(),
             text: TextOptions::default(),

@@ -162,6 +162,7 @@ impl Records {
             let is_blank = row.clone().all(|field| tokens.is_blank(bytes, field))
                 || (line == b"\"\"" && layout.names.len() > 1);
             let is_comment = line.starts_with(b"#") && layout.is_comment(line, row.len());
+            let is_blank = is_blank && !(layout.dialect.is_verbatim && row.len() > 1);
             if is_blank || is_comment || layout.is_header_again(line) {
                 continue;
             }

@@ -1,6 +1,7 @@
 //! Functions that a program writes in Rust, over serde types.
 
 mod aggregate;
+mod foreign;
 mod shape;
 
 use std::{fmt::Display, sync::Arc};
@@ -12,6 +13,7 @@ use datafusion_common::Result as Computed;
 use datafusion_expr::AggregateUDF;
 use fatwood_core::Record;
 use fatwood_formats::internal::Code;
+pub use foreign::ForeignFunction;
 use serde::{Serialize, de::DeserializeOwned};
 use shape::Shape;
 

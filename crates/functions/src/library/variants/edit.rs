@@ -29,10 +29,22 @@ enum Tree<'a> {
 /// Changes a tree at the end of a path, with the value that the call gives.
 type Edit = for<'a> fn(&mut Tree<'a>, &[Step], Variant<'a, 'a>) -> Result<(), String>;
 
-/// `variant_set(variant, path, value)`, which makes whatever is missing on the way.
+/// `variant_set(variant, path, value, create_if_missing)`, which by default makes whatever is missing on
+/// the way.
 pub(super) fn set(f: Invocation) -> Result<Typed> {
-    with_value(f, |call| {
-        edit_each(call, |tree, steps, value| tree.put(steps, value, false))
+    with_value(f.with_defaults(3, [Typed::literal(true)]), |call| {
+        let mut paths = Latest::new();
+        call.each(
+            |(whole, written, value, creates): (Variant, &str, Variant, bool)| {
+                let path = paths.get(written, Path::new);
+                edited(whole, written, path, |tree, steps| {
+                    if creates || tree.find(steps)?.is_some() {
+                        tree.put(steps, value, false)?;
+                    }
+                    Ok(())
+                })
+            },
+        )
     })
 }
 
@@ -88,25 +100,34 @@ pub(super) fn strip_nulls(f: Invocation) -> Result<Typed> {
         })
 }
 
-/// Plans a call whose arguments are a variant, a path and a value.
+/// Plans a call whose first arguments are a variant, a path and a value.
 fn with_value(f: Invocation, run: fn(&Call) -> Computed<ArrayRef>) -> Result<Typed> {
     f.check_path(1)?;
     let result = f.variant();
-    let arguments = [f.arg(0), f.arg(1), f.arg(2).cast(&result)?];
+    let mut arguments = f.arguments.clone();
+    arguments[2] = f.arg(2).cast(&result)?;
     f.with_arguments(arguments).kernel(result, run)
 }
 
 fn edit_each(call: &Call, edit: Edit) -> Computed<ArrayRef> {
     let mut paths = Latest::new();
     call.each(|(whole, written, value): (Variant, &str, Variant)| {
-        let Path(steps) = paths
-            .get(written, Path::new)
-            .as_ref()
-            .map_err(Clone::clone)?;
-        let mut tree = Tree::Closed(whole);
-        edit(&mut tree, steps, value).map_err(|why| format!("at {written:.60}: {why}"))?;
-        tree.encoded()?.checked()
+        let path = paths.get(written, Path::new);
+        edited(whole, written, path, |tree, steps| edit(tree, steps, value))
     })
+}
+
+/// `whole` after an `edit` at a `path`, which the call has as `written`.
+fn edited<'a>(
+    whole: Variant<'a, 'a>,
+    written: &str,
+    path: &Result<Path, String>,
+    edit: impl FnOnce(&mut Tree<'a>, &[Step]) -> Result<(), String>,
+) -> Result<Encoded, String> {
+    let Path(steps) = path.as_ref().map_err(Clone::clone)?;
+    let mut tree = Tree::Closed(whole);
+    edit(&mut tree, steps).map_err(|why| format!("at {written:.60}: {why}"))?;
+    tree.encoded()?.checked()
 }
 
 impl<'a> Tree<'a> {

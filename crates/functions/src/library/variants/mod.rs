@@ -45,7 +45,7 @@ pub(super) const ALL: &[Entry] = &[
     ("schema_of_variant", "variant", shape::of_each),
     (
         "variant_set try_variant_set",
-        "variant, string, any",
+        "variant, string, any, boolean?",
         edit::set,
     ),
     (
