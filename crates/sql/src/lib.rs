@@ -48,6 +48,21 @@ pub use plan::{Join, Missing};
 pub use types::{ColumnIndex, DataType, Field, Interval, IntervalField, Row, Schema};
 pub use write::SaveMode;
 
+/// For the Spark Connect server. Nothing here is promised to stay.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        analyzer::{UPDATE_FIELDS, spark_name},
+        api::{ColumnFacts, GlobalViews, Recorded, TableFacts, is_like},
+        environment::{TableCall, TableFunction},
+        parser::{
+            Matching, Merge, MergeAction, MergeClause, NewValue, TABLE_ARGUMENT, all_rows_named,
+            ast, call, in_backticks, in_quotes, numbered_parameter, type_named,
+        },
+        plan::{CORRELATED_VIEW, column_at, untagged},
+    };
+}
+
 /// What nearly every program needs.
 pub mod prelude {
     pub use fatwood_core::prelude::*;

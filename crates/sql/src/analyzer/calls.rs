@@ -8,13 +8,16 @@ use datafusion_common::DFSchema;
 use datafusion_expr::{Expr, ExprSchemable, SortExpr};
 use fatwood_functions::{
     error::{Translate, suggest},
-    library::{self, CallClauses, CallContext, EnclosingScope, HIGHER_ORDER, Kind, Lambdas},
+    library::{
+        self, CallClauses, CallContext, EnclosingScope, ForeignFunction, HIGHER_ORDER, Kind,
+        Lambdas,
+    },
     semantics::Typed,
     types::stored,
 };
 
 use super::{
-    Analyzer, Scope, group, named_arguments::in_order, names::qualifier,
+    Analyzer, Scope, UPDATE_FIELDS, group, named_arguments::in_order, names::qualifier,
     time_windows::is_time_window, unsupported,
 };
 use crate::{
@@ -48,7 +51,13 @@ impl Analyzer {
         if self.is_sql_function(&name) {
             return self.call_sql_function(&name, call, scope);
         }
+        if let Some(function) = self.environment.foreign_functions.get(&name).cloned() {
+            return self.call_foreign(&function, call, scope);
+        }
         let arguments = arguments(call)?;
+        if name == UPDATE_FIELDS {
+            return self.update_fields(&arguments, scope);
+        }
         let setting = self.call_context();
         // A column hides a function that needs no parentheses, such as `current_date`.
         if call.args == FunctionArguments::None
@@ -98,6 +107,31 @@ impl Analyzer {
         }
     }
 
+    /// Resolves a call of a Spark client's function, whose arguments may have keywords.
+    fn call_foreign(
+        &mut self,
+        function: &ForeignFunction,
+        call: &ast::Function,
+        scope: &Scope,
+    ) -> Result<Typed> {
+        let Modifiers { over, is_plain } = self.modifiers(call, scope)?;
+        if function.is_aggregate {
+            self.has_met_aggregate |= over.window.is_none();
+        } else if !is_plain {
+            return Err(Error::Plan(format!(
+                "{} is no aggregate, so it takes no DISTINCT, FILTER, ORDER BY or OVER",
+                written_name(call)
+            )));
+        }
+        let mut arguments = Vec::new();
+        if let FunctionArguments::List(list) = &call.args {
+            for (keyword, argument) in with_keywords(&list.args)? {
+                arguments.push((keyword, self.expr(&argument, scope)?));
+            }
+        }
+        function.call(arguments, over, &self.call_context())
+    }
+
     /// Resolves a call of a built-in function. Some of these look at how their arguments are
     /// written, and not only at their values.
     fn call_built_in(
@@ -111,9 +145,7 @@ impl Analyzer {
         let with_unit = TAKE_UNITS.iter().find(|(written, _)| *written == name);
         match (name, arguments) {
             ("struct", _) => self.structure(arguments.iter(), scope),
-            ("input_file_name", []) => self.name(&["_file".into()], scope).map_err(|_| {
-                Error::Plan("input_file_name needs one table of files in its own FROM".into())
-            }),
+            ("input_file_name", []) => self.input_file_name(setting, scope),
             ("input_file_name", _) => Err(Error::Plan("input_file_name takes no argument".into())),
             ("arrays_zip", [_, ..]) => self.zipped(arguments, scope),
             ("count", [] | [Sql::Wildcard(_)]) if !over.is_distinct => {
@@ -153,6 +185,25 @@ impl Analyzer {
                 setting.call_over(name, values, over)
             }
         }
+    }
+
+    /// The path of a row's file. A Spark client gets it as a URL.
+    fn input_file_name(&mut self, setting: &CallContext, scope: &Scope) -> Result<Typed> {
+        let path = self.name(&["_file".into()], scope).map_err(|_| {
+            Error::Plan("input_file_name needs one table of files in its own FROM".into())
+        })?;
+        if !self.environment.is_spark_client {
+            return Ok(path);
+        }
+        let test = |name, text| setting.call(name, vec![path.clone(), Typed::text(text)]);
+        let start = Typed::case(
+            [
+                (test("contains", "://")?, Typed::text("")),
+                (test("startswith", "/")?, Typed::text("file://")),
+            ],
+            Typed::text(format!("file://{}/", std::env::current_dir()?.display())),
+        )?;
+        setting.call("concat", vec![start, path])
     }
 
     /// Resolves all that a call has beside its name and its arguments.
@@ -318,6 +369,28 @@ impl EnclosingScope for LambdaArguments<'_> {
 /// The [name](dotted_name) of the called function.
 pub(super) fn function_name(call: &ast::Function) -> String {
     dotted_name(&call.name)
+}
+
+/// The name of the called function in its own case, without the number that follows the name of a
+/// function that a Spark client has sent with its call.
+pub(super) fn written_name(call: &ast::Function) -> String {
+    let parts = call.name.0.iter().filter_map(|part| part.as_ident());
+    let name = Vec::from_iter(parts.map(|part| &*part.value)).join(".");
+    name.split('\0').next().unwrap_or_default().to_owned()
+}
+
+/// Each of `arguments` with its keyword, which is empty for one that is given by position.
+pub(super) fn with_keywords(arguments: &[FunctionArg]) -> Result<Vec<(String, Sql)>> {
+    let with_keyword = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok((String::new(), value.clone())),
+        FunctionArg::Named {
+            name,
+            arg: FunctionArgExpr::Expr(value),
+            ..
+        } => Ok((name.value.clone(), value.clone())),
+        other => unsupported(format!("the argument {other}")),
+    };
+    arguments.iter().map(with_keyword).collect()
 }
 
 /// A function's name in lower case, with that of its database if it is written.

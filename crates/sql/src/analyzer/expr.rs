@@ -475,6 +475,10 @@ fn field_name(value: &Sql) -> Option<String> {
     match value {
         Sql::Named { name, .. } | Sql::Identifier(name) => Some(name.value.clone()),
         Sql::CompoundIdentifier(parts) => parts.last().map(|name| name.value.clone()),
+        Sql::CompoundFieldAccess { access_chain, .. } => match access_chain.last()? {
+            ast::AccessExpr::Dot(field) => field_name(field),
+            ast::AccessExpr::Subscript(_) => None,
+        },
         _ => None,
     }
 }

@@ -61,6 +61,9 @@ impl Analyzer {
         factor: &TableFactor,
         constraint: &Constraint,
     ) -> Result<Relation> {
+        if let Some(call) = self.foreign_table_call(factor) {
+            return self.join_table_function(left, kind, &call, constraint);
+        }
         let Some(generator) = table_generator(factor)? else {
             let right = self.factor(factor, &left.columns)?;
             return self.join(left, kind, right, constraint);
@@ -101,9 +104,31 @@ impl Analyzer {
         }
     }
 
+    /// Joins `left` with the rows of `query`, which may use its columns.
+    pub(super) fn join_laterally(
+        &mut self,
+        left: Relation,
+        kind: JoinType,
+        query: &ast::Query,
+        constraint: &Constraint,
+    ) -> Result<Relation> {
+        // A function that makes rows needs no subquery.
+        if let ast::SetExpr::Select(select) = &*query.body
+            && let [only] = &select.from[..]
+            && let TableFactor::Table { args: Some(_), .. } = &only.relation
+        {
+            return self.joined(left, kind, &only.relation, constraint);
+        }
+        let right = self.correlated(query, &Scope::of(&left.columns), None)?;
+        self.join(left, kind, lateral(right), constraint)
+    }
+
     /// Resolves one table of `FROM`, with its sample and its alias. `left` has the columns that a
     /// `LATERAL` subquery may use.
     fn factor(&mut self, factor: &TableFactor, left: &[Attribute]) -> Result<Relation> {
+        if let Some(call) = self.foreign_table_call(factor) {
+            return self.join_table_function(one_row()?, JoinType::Inner, &call, &Constraint::None);
+        }
         if let Some(generator) = table_generator(factor)? {
             return self.lateral(
                 one_row()?,

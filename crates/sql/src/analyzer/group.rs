@@ -164,6 +164,13 @@ impl Analyzer {
                 [] => keys.clone(),
                 [ast::GroupByWithModifier::Rollup] => vec![Sql::Rollup(singletons(keys))],
                 [ast::GroupByWithModifier::Cube] => vec![Sql::Cube(singletons(keys))],
+                [ast::GroupByWithModifier::GroupingSets(sets)] => {
+                    let only_these = Sql::UnaryOp {
+                        op: ast::UnaryOperator::Plus,
+                        expr: sets.clone().into(),
+                    };
+                    keys.iter().cloned().chain([only_these]).collect()
+                }
                 _ => return unsupported(group),
             },
             _ => return unsupported(group),

@@ -9,6 +9,7 @@ mod as_of;
 mod calls;
 mod closures;
 mod columns;
+mod earlier_columns;
 mod expr;
 mod followed_by;
 mod from;
@@ -38,7 +39,9 @@ mod select;
 mod sets;
 mod spark_names;
 mod sql_functions;
+mod struct_updates;
 mod subquery;
+mod table_functions;
 mod tables;
 mod time_windows;
 mod ungrouped;
@@ -65,7 +68,9 @@ use names::Scope;
 use relation::Attribute;
 pub(crate) use relation::Relation;
 use select::Selection;
+pub use spark_names::spark_name;
 use sqlparser::tokenizer::Span;
+pub use struct_updates::UPDATE_FIELDS;
 pub(crate) use written_calls::WrittenCall;
 
 use crate::{Error, Result, environment::Environment, logical::Strategy};
@@ -94,6 +99,10 @@ pub(crate) struct Analyzer {
     /// How often each name has been given out.
     name_counts: HashMap<String, usize>,
     lexical: Lexical,
+    /// The columns of the queries around the plan in hand, if that is a DataFrame in a subquery.
+    enclosing: Vec<Vec<Attribute>>,
+    /// Whether the next select list is to leave the columns that it does not select in the plan.
+    keeps_unselected: bool,
     /// How many calls of [`Self::expand_definition`] are under way, as for a view within a view.
     depth: usize,
     /// How many definitions have been planned. Each use of a view or a `WITH` table counts.
@@ -139,6 +148,8 @@ impl Analyzer {
             outer_aggregates: IndexMap::new(),
             name_counts: HashMap::new(),
             lexical: Lexical::default(),
+            enclosing: Vec::new(),
+            keeps_unselected: false,
             depth: 0,
             expansions: 0,
             call_search: None,
@@ -154,6 +165,13 @@ impl Analyzer {
             seeds: self.seeds.clone(),
             database: self.environment.database.clone(),
         }
+    }
+
+    /// A copy of this analyzer for a subquery, whose steps may use the columns of `outer`.
+    pub fn inside(&self, outer: &Relation) -> Self {
+        let mut inner = self.clone();
+        inner.enclosing.push(outer.columns.clone());
+        inner
     }
 
     /// Whether anything that has been resolved holds the current time, as `now()` does.

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Error, Result,
     parser::ast::{self, Ident},
+    plan::POSITION_TAG,
 };
 
 /// What the names of one expression may mean.
@@ -147,20 +148,47 @@ impl Analyzer {
     /// What [`DataFrame::col`](crate::DataFrame::col) stands for. `tag` has the frame's own tag and
     /// the column's origin.
     fn column_of_frame(&self, tag: &str, name: &Ident, scope: &Scope) -> Result<Typed> {
-        let (frame, origin) = tag.split_once(' ').unwrap_or((tag, ""));
-        let named: Vec<&Attribute> = scope
+        if let Some(column) = self.find_tagged(tag, name, scope.columns)? {
+            return Ok(column.value());
+        }
+        for outer in self.lexical.outer.iter().rev() {
+            if let Some(column) = self.find_tagged(tag, name, outer)? {
+                return Ok(outer_reference(column));
+            }
+        }
+        if !scope
             .columns
             .iter()
-            .filter(|column| column.is_named(&name.value))
-            .collect();
-        if named.is_empty() {
+            .any(|column| column.is_named(&name.value))
+        {
             return Err(unknown_column(std::slice::from_ref(name), scope));
         }
+        let name = &name.value;
+        Err(Error::Plan(format!(
+            "the column '{name}' belongs to another DataFrame, or has been replaced since; \
+             col(\"{name}\") is the one that has that name here"
+        )))
+    }
 
+    /// The one of `columns` that has this `name`, and the origin or the position that `tag` gives.
+    fn find_tagged<'a>(
+        &self,
+        tag: &str,
+        name: &Ident,
+        columns: &'a [Attribute],
+    ) -> Result<Option<&'a Attribute>> {
+        if let Some(Ok(position)) = tag.strip_prefix(POSITION_TAG).map(str::parse) {
+            let mut shown =
+                (columns.iter()).filter(|column| column.visibility == Visibility::Shown);
+            return Ok(shown.nth(position));
+        }
+
+        let (frame, origin) = tag.split_once(' ').unwrap_or((tag, ""));
         let origin = origin.parse().ok();
-        let mut candidates: Vec<&Attribute> = named
-            .into_iter()
+        let mut candidates: Vec<&Attribute> = columns
+            .iter()
             .filter(|column| origin.is_some() && self.origin(column) == origin)
+            .filter(|column| column.is_named(&name.value))
             .collect();
         // Both sides of a join may have the column. Then the side that is this very frame is meant.
         let is_on_its_side =
@@ -168,15 +196,7 @@ impl Analyzer {
         if candidates.iter().any(is_on_its_side) {
             candidates.retain(is_on_its_side);
         }
-
-        let name = &name.value;
-        match choose_column(name, candidates)? {
-            Some(column) => Ok(column.value()),
-            None => Err(Error::Plan(format!(
-                "the column '{name}' belongs to another DataFrame, or has been replaced since; \
-                 col(\"{name}\") is the one that has that name here"
-            ))),
-        }
+        choose_column(&name.value, candidates)
     }
 }
 

@@ -45,6 +45,21 @@ impl Analyzer {
         }
     }
 
+    /// Applies a `step` that keeps the positions of the columns of `rows`. For a Spark client they
+    /// also keep their origins, so that `first.union(second).select(first.id)` finds its column.
+    pub(super) fn keeping_origins(
+        &mut self,
+        rows: Relation,
+        step: impl FnOnce(&mut Self, Relation) -> Result<Relation>,
+    ) -> Result<Relation> {
+        let origins = Vec::from_iter(rows.shown().map(|column| self.origin(column)));
+        let result = step(self, rows)?;
+        if self.environment.is_spark_client {
+            self.restore_origins(&result, &origins);
+        }
+        Ok(result)
+    }
+
     pub(super) fn unit(&self, column: &Attribute) -> Option<Unit> {
         self.provenance.get(&column.column)?.unit
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use arrow::datatypes::DataType::Boolean;
+use arrow::datatypes::DataType::{Boolean, Null};
 use datafusion_expr::{Expr, Operator};
 use fatwood_functions::{
     library::CallClauses,
@@ -48,6 +48,11 @@ impl Analyzer {
                     let text = constant.clone().cast(&STRING)?;
                     text.as_text().unwrap_or("null").to_owned()
                 }
+            };
+            // As in Spark, the value takes the column's type, so 1 does not match the text '01'.
+            let constant = match by.data_type {
+                Null => constant,
+                _ => constant.cast(&by.data_type)?,
             };
             let has_value = by
                 .clone()

@@ -8,7 +8,7 @@ use std::{
 
 use fatwood_functions::{library::Seeds, stack::with_deep_stack};
 
-use super::{Analyzer, Relation, Selection, columns, join::join_type};
+use super::{Analyzer, Lexical, Relation, Selection, columns, join::join_type};
 use crate::{
     Error, Result,
     environment::SideTable,
@@ -43,9 +43,13 @@ impl Analyzer {
             self.environment = side_table.environments[environment].clone();
             self.seeds = Arc::new(Seeds::new(step.seed));
         }
+        let surroundings = Lexical {
+            outer: self.enclosing.clone(),
+            ..Lexical::default()
+        };
         let outcome = with_deep_stack(|| {
             self.within(
-                |lexical| *lexical = Default::default(),
+                |lexical| *lexical = surroundings,
                 |this| this.last_operation(plan, side_table, input),
             )
         });
@@ -72,8 +76,18 @@ impl Analyzer {
             Operation::Read(source) => self.files(source),
             Operation::Table(name) => self.qualified_table(name),
             Operation::TableOrPath(name) => self.table_or_path(name),
-            Operation::Range { start, end, step } => {
-                let range = Range::new(*start, *end, *step, None)?;
+            Operation::Range {
+                start,
+                end,
+                step,
+                partitions,
+            } => {
+                let range = Range::new(
+                    *start,
+                    *end,
+                    *step,
+                    partitions.map(Step::check).transpose()?,
+                )?;
                 self.computed("range", &Range::schema(), Arc::new(range))
             }
             Operation::Sql { query, folder } => self.within(
@@ -97,7 +111,11 @@ impl Analyzer {
                 Ok(rows)
             }
 
-            Operation::Project(items) => self.selection(input(), Selection::of(items)),
+            Operation::Project(items) => {
+                self.or_with_earlier_columns(plan, side_table, input(), |this, rows| {
+                    this.selection(rows, Selection::of(items))
+                })
+            }
             Operation::WithColumn { name, value } => self.with_column(input(), name, value),
             Operation::Rename { old, new } => columns::rename(input(), old, new),
             Operation::Alias { table, columns } => input().alias(table, columns),
@@ -109,11 +127,26 @@ impl Analyzer {
             }
             Operation::FitToRecord(record) => self.fit_to_record(input(), record),
 
-            Operation::Filter(condition) => self.filter(input(), condition),
+            Operation::Filter(condition) => {
+                self.or_with_earlier_columns(plan, side_table, input(), |this, rows| {
+                    this.filter(rows, condition)
+                })
+            }
             Operation::DropNulls { columns, how } => self.drop_nulls(input(), columns, *how),
-            Operation::Distinct(columns) => self.distinct_on(input(), columns),
+            Operation::Distinct(columns) => {
+                self.keeping_origins(input(), |this, rows| this.distinct_on(rows, columns))
+            }
             Operation::Sample { fraction, seed } => self.seeded_sample(input(), *fraction, *seed),
-            Operation::Sort(keys) => self.sorted(input(), keys),
+            Operation::Sort(keys) => {
+                self.or_with_earlier_columns(plan, side_table, input(), |this, rows| {
+                    this.sorted(rows, keys)
+                })
+            }
+            Operation::SortPartitions(keys) => {
+                self.or_with_earlier_columns(plan, side_table, input(), |this, rows| {
+                    this.sorted_partitions(rows, keys)
+                })
+            }
             Operation::InOrder => Ok(input().under(Step::Ordered)),
             Operation::Limit(rows) => input().limit(0, Some(*rows)),
             Operation::Offset(rows) => input().limit(*rows, None),
@@ -162,21 +195,30 @@ impl Analyzer {
                 let right = tagged(self.right_input(right, side_table)?, &right.plan);
                 self.join(left, join_type(*kind), right, constraint)
             }
+            Operation::LateralJoin {
+                right,
+                kind,
+                constraint,
+            } => self.join_laterally(input(), join_type(*kind), right, constraint),
             Operation::Combine {
                 right,
                 how,
                 keeps_repeats,
             } => {
                 let right = self.right_input(right, side_table)?;
-                self.combine(input(), *how, *keeps_repeats, right)
+                self.keeping_origins(input(), |this, left| {
+                    this.combine(left, *how, *keeps_repeats, right)
+                })
             }
             Operation::UnionByName {
                 right,
                 allows_missing,
             } => {
                 let right = self.right_input(right, side_table)?;
-                let (left, right) = self.by_name(input(), right, *allows_missing)?;
-                self.combine(left, SetOperation::Union, true, right)
+                self.keeping_origins(input(), |this, left| {
+                    let (left, right) = this.by_name(left, right, *allows_missing)?;
+                    this.combine(left, SetOperation::Union, true, right)
+                })
             }
             Operation::FollowedBy(right) => {
                 let right = self.right_input(right, side_table)?;

@@ -189,6 +189,22 @@ impl Analyzer {
         self.selection(rows, selection)
     }
 
+    /// Sorts each partition of `rows` by itself.
+    pub(super) fn sorted_partitions(
+        &mut self,
+        mut rows: Relation,
+        order: &[ast::OrderByExpr],
+    ) -> Result<Relation> {
+        let mut keys = Vec::new();
+        for key in order {
+            let value = self.expr(&key.expr, &Scope::of(&rows.columns))?;
+            let value = refuse_aggregates(value, "a sort of partitions")?;
+            let column = self.compute(&mut rows, vec![("key".into(), value)])?;
+            keys.push(sorted(column[0].value(), &key.options)?);
+        }
+        Ok(rows.under(Step::SortPartitions(keys)))
+    }
+
     /// Shuffles `rows` by `keys`, into `count` partitions if that is given.
     pub(super) fn repartition(
         &mut self,
@@ -210,6 +226,17 @@ impl Analyzer {
         rows: Relation,
         aggregation: &Aggregation,
     ) -> Result<Relation> {
+        self.aggregation_with(rows, aggregation, None, &[])
+    }
+
+    /// Resolves a DataFrame's aggregation, with a `HAVING` and an `ORDER BY`.
+    pub(super) fn aggregation_with(
+        &mut self,
+        rows: Relation,
+        aggregation: &Aggregation,
+        having: Option<&Sql>,
+        order: &[ast::OrderByExpr],
+    ) -> Result<Relation> {
         let Aggregation { keys, items, sets } = aggregation;
         // Each key goes in parentheses, since a bare number would be read as a position.
         let nested = |key: &Sql| Sql::Nested(key.clone().into());
@@ -217,7 +244,11 @@ impl Analyzer {
             keys.iter().map(nested).collect(),
             Vec::from_iter(sets.clone()),
         );
-        let mut selection = Selection::of(items);
+        let mut selection = Selection {
+            having,
+            order,
+            ..Selection::of(items)
+        };
         if !keys.is_empty() {
             selection.group = Some(&group);
         }
@@ -243,6 +274,7 @@ impl Analyzer {
             self.copy_aliased_columns(&mut rows)?;
         }
         self.has_met_aggregate = false;
+        let keeps_unselected = std::mem::take(&mut self.keeps_unselected);
         let mut scope = Scope {
             windows: selection.windows,
             ..Scope::of(&rows.columns)
@@ -297,6 +329,7 @@ impl Analyzer {
 
         let values = pending.items.values.into_iter().map(|(_, value)| value);
         let items = pending.items.names.into_iter().zip(values).collect();
+        self.keeps_unselected = keeps_unselected;
         self.project_and_sort(rows, items, selection.is_distinct, pending.order)
     }
 
@@ -355,6 +388,10 @@ impl Analyzer {
         let replacements: Vec<(Expr, Expr)> = item_exprs.into_iter().zip(item_columns).collect();
         for key in &mut order {
             substitute(&mut key.expr, &replacements)?;
+        }
+        if std::mem::take(&mut self.keeps_unselected) {
+            rows.columns = shown;
+            return Ok(rows.sort(order));
         }
         if !is_distinct {
             return rows.sort(order).keep(shown);

@@ -18,7 +18,7 @@ use crate::{
         self,
         ast::{self, SelectItem, SetExpr, SetQuantifier},
     },
-    plan::{FileSource, Operation, TemporaryView},
+    plan::{CORRELATED_VIEW, FileSource, Operation, TemporaryView},
 };
 
 impl Analyzer {
@@ -127,6 +127,10 @@ impl Analyzer {
 
     /// The table or view `name`, whose columns can be named with it, and with its database too.
     pub(super) fn qualified_table(&mut self, name: &str) -> Result<Relation> {
+        // Such a view is a DataFrame in a subquery, whose columns keep their own tables.
+        if name.starts_with(CORRELATED_VIEW) {
+            return self.table(name);
+        }
         let full_name = self.environment.full_name(name);
         let own_name = parser::own_name(&full_name);
         let mut rows = self.table(name)?.alias(own_name, &[])?;
@@ -186,7 +190,16 @@ impl Analyzer {
             .get(&folded)
             .or(environment.views.get(&folded))
         {
-            return self.expand_definition(name, |this| this.analyze(&view.plan, &view.side_table));
+            let enclosing = if name.starts_with(CORRELATED_VIEW) {
+                self.lexical.outer.clone()
+            } else {
+                Vec::new()
+            };
+            let enclosing = std::mem::replace(&mut self.enclosing, enclosing);
+            let rows =
+                self.expand_definition(name, |this| this.analyze(&view.plan, &view.side_table));
+            self.enclosing = enclosing;
+            return rows;
         }
         match environment.definition(name) {
             Some(Definition::Table(table)) => {

@@ -7,8 +7,8 @@ mod session;
 mod writer;
 
 pub use dataset::{Dataset, Keyed};
-pub use frame::{Batches, DataFrame, Grouped};
+pub use frame::{Batches, DataFrame, Grouped, Recorded};
 #[cfg(test)]
 pub(crate) use session::answer;
-pub use session::{Reader, Session, Statement};
+pub use session::{ColumnFacts, GlobalViews, Reader, Session, Statement, TableFacts, is_like};
 pub use writer::Writer;

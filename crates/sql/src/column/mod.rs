@@ -74,6 +74,21 @@ impl Column {
         Self::from_item(move |_| Ok(SelectItem::UnnamedExpr(expr.clone())))
     }
 
+    /// A column that is this syntax tree. As a sort key, it has this `order`.
+    #[doc(hidden)]
+    pub fn of_syntax(item: SelectItem, order: ast::OrderByOptions) -> Self {
+        Self {
+            order,
+            ..Self::from_item(move |_| Ok(item.clone()))
+        }
+    }
+
+    /// The column's syntax tree, with double quotes around text.
+    #[doc(hidden)]
+    pub fn syntax(&self) -> Result<SelectItem> {
+        self.item(Quotes::Text)
+    }
+
     /// The column with exactly this name, in which dots and backticks mean nothing special.
     pub(crate) fn named(name: &str) -> Self {
         Self::leaf(Expr::Identifier(Ident::new(name)))

@@ -6,6 +6,7 @@ mod names;
 mod settings;
 mod side_table;
 mod spark_settings;
+mod table_function;
 mod tables;
 mod unresolved;
 
@@ -14,10 +15,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use arrow::{array::timezone::Tz, compute::kernels::cast_utils::string_to_datetime};
 use fatwood_core::Context;
 use fatwood_formats::{Depth, Files, Input, Registry};
-use fatwood_functions::{error::suggest, library::UserFunction, semantics::Typed};
+use fatwood_functions::{
+    error::suggest,
+    library::{ForeignFunction, UserFunction},
+    semantics::Typed,
+};
 pub(crate) use settings::Settings;
 pub(crate) use side_table::{Chooser, SideTable, Transform};
 pub(crate) use spark_settings::is_needless;
+pub use table_function::{TableCall, TableFunction};
 pub(crate) use unresolved::Unresolved;
 
 use crate::{
@@ -44,6 +50,10 @@ pub(crate) struct Environment {
     pub cached: BTreeMap<String, Unresolved>,
     /// The functions that the program has registered.
     pub functions: BTreeMap<String, UserFunction>,
+    /// The functions that a Spark client has sent.
+    pub foreign_functions: BTreeMap<String, ForeignFunction>,
+    /// The functions of a Spark client that make rows.
+    pub table_functions: BTreeMap<String, TableFunction>,
     /// The functions of `CREATE TEMPORARY FUNCTION`.
     pub temporary_functions: BTreeMap<String, Arc<Function>>,
     /// The variables of `DECLARE`.
@@ -59,6 +69,9 @@ pub(crate) struct Environment {
     /// Whether the session is the shell's, where a script cannot show which variables its later
     /// statements use.
     pub is_shell: bool,
+    /// Whether the session is a Spark client's. Its steps then follow Spark's rules for DataFrames,
+    /// `SHOW` and `DESCRIBE` give Spark's columns, and an error names no line of Rust.
+    pub is_spark_client: bool,
     /// Whether the user has been told that a setting of Spark's has no effect.
     pub has_ignored_setting: bool,
 }
@@ -88,6 +101,8 @@ impl Environment {
             views: BTreeMap::new(),
             cached: BTreeMap::new(),
             functions: BTreeMap::new(),
+            foreign_functions: BTreeMap::new(),
+            table_functions: BTreeMap::new(),
             temporary_functions: BTreeMap::new(),
             declared: BTreeMap::new(),
             parameters: BTreeMap::new(),
@@ -96,6 +111,7 @@ impl Environment {
             database: catalog::DEFAULT_DATABASE.to_owned(),
             is_command_line: false,
             is_shell: false,
+            is_spark_client: false,
             has_ignored_setting: false,
         }
     }
@@ -171,7 +187,18 @@ impl Environment {
 
     /// The names of all the functions that a query may call.
     pub fn function_names(&self) -> impl Iterator<Item = &str> {
-        let own = self.functions.keys().chain(self.temporary_functions.keys());
+        let own = (self.functions.keys())
+            .chain(self.temporary_functions.keys())
+            .chain(
+                self.foreign_functions
+                    .keys()
+                    .filter(|name| !name.contains('\0')),
+            )
+            .chain(
+                self.table_functions
+                    .keys()
+                    .filter(|name| !name.contains('\0')),
+            );
         let stored = self.catalog.keys().filter_map(|key| key.strip_prefix('\0'));
         // The closure shortens the `'static` lifetime to that of the other names.
         let built_in = fatwood_functions::library::names().map(|name| -> &str { name });

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 
 use arrow::array::RecordBatch;
 use datafusion_common::DFSchemaRef;
-use datafusion_expr::{Expr, Extension, LogicalPlan};
+use datafusion_expr::{Expr, Extension, LogicalPlan, SortExpr};
 use fatwood_core::Rdd;
 
 use super::{Strategy, step_node::StepNode};
@@ -28,6 +28,8 @@ pub(crate) enum Step {
     /// Shuffles the rows by the hash of some columns, or else evenly. Without a number of
     /// partitions, their size decides it.
     Repartition(Option<usize>, Vec<Expr>),
+    /// Sorts each partition by itself.
+    SortPartitions(Vec<SortExpr>),
     /// Merges partitions down to this number, without a shuffle.
     Coalesce(usize),
     /// A dataset's closures, with the schema of what they give.
@@ -89,6 +91,10 @@ impl fmt::Debug for Step {
                     "Repartition: {}",
                     count.map_or("by size".into(), |count| count.to_string())
                 )?;
+                keys.iter().try_for_each(|key| write!(f, ", {key}"))
+            }
+            Self::SortPartitions(keys) => {
+                f.write_str("Sort partitions")?;
                 keys.iter().try_for_each(|key| write!(f, ", {key}"))
             }
             Self::Coalesce(count) => write!(f, "Coalesce: {count}"),

@@ -66,10 +66,10 @@ impl UserDefinedLogicalNodeCore for StepNode {
     }
 
     fn expressions(&self) -> Vec<Expr> {
-        if let Step::Repartition(_, keys) = &self.step {
-            keys.clone()
-        } else {
-            Vec::new()
+        match &self.step {
+            Step::Repartition(_, keys) => keys.clone(),
+            Step::SortPartitions(keys) => keys.iter().map(|key| key.expr.clone()).collect(),
+            _ => Vec::new(),
         }
     }
 
@@ -98,10 +98,13 @@ impl UserDefinedLogicalNodeCore for StepNode {
     }
 
     fn with_exprs_and_inputs(&self, keys: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
-        let step = if let Step::Repartition(count, _) = self.step {
-            Step::Repartition(count, keys)
-        } else {
-            self.step.clone()
+        let step = match &self.step {
+            Step::Repartition(count, _) => Step::Repartition(*count, keys),
+            Step::SortPartitions(order) => {
+                let keys = order.iter().zip(keys).map(|(old, key)| old.with_expr(key));
+                Step::SortPartitions(keys.collect())
+            }
+            other => other.clone(),
         };
         Ok(Self {
             step,

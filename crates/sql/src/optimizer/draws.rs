@@ -11,10 +11,14 @@ use datafusion_common::{
     tree_node::{Transformed, TreeNode},
 };
 use datafusion_expr::{Expr, LogicalPlan, LogicalPlanBuilder as Builder};
+use datafusion_optimizer::OptimizerConfig;
 use fatwood_functions::library::{has_draw, is_draw};
 use indexmap::IndexMap;
 
-use super::tree::{columns, has_node, over_wider_input};
+use super::{
+    amended::Rule,
+    tree::{columns, has_node, over_wider_input},
+};
 
 /// `plan`, with a column for each draw that might otherwise be computed more than once.
 pub(super) fn drawn_once(plan: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> {
@@ -26,6 +30,30 @@ pub(super) fn drawn_once(plan: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> {
         .clone()
         .transform_up_with_subqueries(|node| with_draws_beneath(node, &mut count))?;
     Ok(Cow::Owned(rewritten.data))
+}
+
+/// Pushes a limit down, but not below a value that depends on a row's partition and its place there. A
+/// limit gathers its rows in one partition, so the first rows would not be those of the whole result.
+pub(super) fn unless_rows_must_stay(
+    push_down: &Rule,
+    plan: LogicalPlan,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    // The name of a user's own function ends in `#` and a number.
+    let is_by_place = |part: &Expr| {
+        Ok(part.is_volatile_node()
+            && matches!(part, Expr::ScalarFunction(call) if !call.name().contains('#')))
+    };
+    if let LogicalPlan::Limit(limit) = &plan
+        && let LogicalPlan::Projection(projection) = &*limit.input
+        && projection
+            .expr
+            .iter()
+            .any(|expr| expr.exists(is_by_place).unwrap_or(true))
+    {
+        return Ok(Transformed::no(plan));
+    }
+    push_down.rewrite(plan, config)
 }
 
 fn may_draw_twice(node: &LogicalPlan) -> bool {

@@ -14,7 +14,9 @@ use datafusion_functions_aggregate::count::count_udaf;
 use datafusion_optimizer::{Analyzer, Optimizer, OptimizerConfig};
 use fatwood_functions::semantics::checked_sum;
 
-use super::{amended::amend, deep_calls, filters, null_safe_keys, spanning_keys, tree::has_node};
+use super::{
+    amended::amend, deep_calls, draws, filters, null_safe_keys, spanning_keys, tree::has_node,
+};
 
 /// DataFusion's settings that are set here, without their common prefix.
 const SETTINGS: [(&str, &str); 3] = [
@@ -82,6 +84,7 @@ impl Rules {
             "eliminate_cross_join",
             spanning_keys::keeping_all_keys,
         );
+        amend(&mut rules, "push_down_limit", draws::unless_rows_must_stay);
 
         // It looks up every column of every step, even where there is nothing to eliminate.
         amend(&mut rules, "eliminate_join", |rule, plan, config| {

@@ -211,45 +211,60 @@ pub(crate) struct ChosenRows {
 
 /// `column = value`.
 #[derive(Clone)]
-pub(crate) struct NewValue {
+pub struct NewValue {
     /// The column's name, perhaps with the table's alias before it, and with fields after it.
     pub path: Vec<String>,
+    /// The value, over the columns of the table and of any source.
     pub value: Expr,
 }
 
 /// `MERGE INTO table AS alias USING source AS source_alias ON condition clauses`.
-pub(crate) struct Merge {
+pub struct Merge {
+    /// The name or the path of the table that is changed.
     pub table: String,
+    /// What the expressions call that table.
     pub alias: String,
+    /// The rows that are merged into it.
     pub source: Box<Query>,
+    /// What the expressions call those rows.
     pub source_alias: String,
+    /// The condition on which two rows match.
     pub on: Expr,
+    /// The clauses, of which the first that fits a row counts.
     pub clauses: Vec<MergeClause>,
     /// Whether the table takes the source's columns that it lacks.
     pub evolves_schema: bool,
 }
 
 /// `WHEN … AND condition THEN action`.
-pub(crate) struct MergeClause {
+pub struct MergeClause {
+    /// The rows that it is for.
     pub matching: Matching,
+    /// What those must fulfil too.
     pub condition: Option<Expr>,
+    /// What happens to them.
     pub action: MergeAction,
 }
 
 /// Which sides of a `MERGE` have the rows that a clause is for.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Matching {
+pub enum Matching {
+    /// `WHEN MATCHED`.
     Both,
+    /// `WHEN NOT MATCHED`.
     OnlySource,
+    /// `WHEN NOT MATCHED BY SOURCE`.
     OnlyTarget,
 }
 
 /// What a clause of a `MERGE` does. Values make an `INSERT` of a row that only the source has, and otherwise
 /// an `UPDATE`.
-pub(crate) enum MergeAction {
+pub enum MergeAction {
+    /// `DELETE`.
     Delete,
     /// `*`.
     SetAll,
+    /// Values for the columns that are named.
     Set(Vec<NewValue>),
     /// One value for each of the table's columns.
     SetInOrder(Vec<Expr>),

@@ -12,7 +12,11 @@ use sqlparser::{
     tokenizer::{Token, TokenWithSpan},
 };
 
-use super::{Parsed, Quotes, grouping_sets, reader::starts_query};
+use super::{
+    Parsed, Quotes, grouping_sets,
+    reader::starts_query,
+    table_argument::{self, TABLE_ARGUMENT},
+};
 
 /// The dialect that the parser is given.
 #[derive(Debug)]
@@ -137,6 +141,7 @@ impl Dialect for Spark {
 
         Some(match &*name {
             "cast" | "try_cast" if is_call => cast(parser),
+            TABLE_ARGUMENT if is_call => table_argument::parse(parser),
             grouping_sets::WORD => grouping_sets::parse(parser),
             "interval" if is_before_text || is_before_number => interval(parser),
             "interval" | "user" | "current_user" | "session_user" | "current_catalog"
@@ -263,12 +268,12 @@ fn in_list(parser: &mut Parser, value: &Expr, negated: bool) -> Parsed<Expr> {
 }
 
 /// A type that is only its text, for the analyzer to read.
-pub(crate) fn type_named(text: String) -> DataType {
+pub fn type_named(text: String) -> DataType {
     DataType::Custom(Ident::new(text).into(), Vec::new())
 }
 
 /// The syntax tree of a plain call, `name(arguments)`.
-pub(crate) fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Function {
+pub fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Function {
     let args = arguments
         .into_iter()
         .map(|argument| FunctionArg::Unnamed(argument.into()))

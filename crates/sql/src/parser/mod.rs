@@ -16,6 +16,7 @@ mod query_forms;
 mod reader;
 mod show;
 mod statement;
+mod table_argument;
 mod time_travel;
 mod tokens;
 mod values;
@@ -25,22 +26,25 @@ use std::ops::ControlFlow;
 
 pub(crate) use command::{
     Alteration, Assignment, ChosenRows, ColumnChange, Command, CopyTo, GLOBAL_VIEWS, Immediate,
-    Like, Matching, Merge, MergeAction, MergeClause, NewColumn, NewFunction, NewTable, NewValue,
-    NewVariables, NewView, Notes, NotesChange, Optimization, Parameter, Returns, Shown, Target,
+    Like, NewColumn, NewFunction, NewTable, NewVariables, NewView, Notes, NotesChange,
+    Optimization, Parameter, Returns, Shown, Target,
 };
+pub use command::{Matching, Merge, MergeAction, MergeClause, NewValue};
 use dialect::Spark;
-pub(crate) use dialect::{call, type_named};
+pub use dialect::{call, type_named};
 use fatwood_functions::stack::with_deep_stack;
 pub(crate) use grouping_sets::{MAX_SETS, cube_sets, rollup_sets};
 pub(crate) use pieces::{Source, statements};
 pub(crate) use pipes::{PIPED_FROM, PIPED_QUERY, PIPED_ROWS};
-pub(crate) use sqlparser::ast;
+pub use sqlparser::ast;
 use sqlparser::{
     ast::{Visit, Visitor},
     parser::{Parser, ParserError},
     tokenizer::Token,
 };
-pub(crate) use tokens::{is_materialized, numbered_parameter};
+pub use table_argument::TABLE_ARGUMENT;
+pub(crate) use tokens::is_materialized;
+pub use tokens::numbered_parameter;
 pub(crate) use variables::{Variable, Variables};
 
 use crate::{Error, Result};
@@ -128,13 +132,32 @@ fn all_rows_of(table: ast::TableFactor) -> Box<ast::Query> {
     query
 }
 
+/// The query `SELECT * FROM name`, or with `arguments` `SELECT * FROM name(arguments)`.
+pub fn all_rows_named(name: &str, arguments: Option<Vec<ast::FunctionArg>>) -> Box<ast::Query> {
+    all_rows_of(ast::TableFactor::Table {
+        name: ast::Ident::new(name).into(),
+        alias: None,
+        args: arguments.map(|args| ast::TableFunctionArgs {
+            args,
+            settings: None,
+        }),
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    })
+}
+
 /// A table's name without that of its database.
 pub(crate) fn own_name(table: &str) -> &str {
     table.rsplit('.').next().unwrap_or(table)
 }
 
 /// `text` in single quotes. It reads back the same, and names no variable.
-pub(crate) fn in_quotes(text: &str) -> String {
+pub fn in_quotes(text: &str) -> String {
     let escaped = text
         .replace('\\', "\\\\")
         .replace('\'', "\\'")
@@ -230,6 +253,6 @@ impl Visitor for ChainLimit {
 }
 
 /// `name` as a quoted identifier.
-pub(crate) fn in_backticks(name: &str) -> String {
+pub fn in_backticks(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }

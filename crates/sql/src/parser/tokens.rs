@@ -68,7 +68,7 @@ pub(super) fn tokenize(text: &str, dialect: &Spark) -> Result<Vec<TokenWithSpan>
 }
 
 /// The name of the `?` that has this number in its script, from 1. No token is written so.
-pub(crate) fn numbered_parameter(number: usize) -> String {
+pub fn numbered_parameter(number: usize) -> String {
     format!("?#{number}")
 }
 

@@ -37,7 +37,9 @@ fn describe(operation: &Operation) -> String {
         Read(source) => format!("Read: {:?}", source.files),
         Table(name) => format!("Table: {name}"),
         TableOrPath(name) => format!("Table or path: {name}"),
-        Range { start, end, step } => format!("Range: from {start} to {end} by {step}"),
+        Range {
+            start, end, step, ..
+        } => format!("Range: from {start} to {end} by {step}"),
         Sql { query, .. } => format!("Sql: {query}"),
         TemporaryView(view) => format!("Temporary view {}: {}", view.name, view.query),
         Listing { names, rows } => format!("Listing: {} rows of {}", rows.len(), list(names)),
@@ -62,6 +64,7 @@ fn describe(operation: &Operation) -> String {
         Distinct(columns) => format!("Distinct: {}", list_or_all(columns)),
         Sample { fraction, seed } => format!("Sample: {fraction} with the seed {seed}"),
         Sort(keys) => format!("Sort: {}", list(keys)),
+        SortPartitions(keys) => format!("Sort partitions: {}", list(keys)),
         InOrder => "In order".to_owned(),
         Limit(rows) => format!("Limit: {rows}"),
         Offset(rows) => format!("Offset: {rows}"),
@@ -110,6 +113,7 @@ fn describe(operation: &Operation) -> String {
             Constraint::Using(names) => format!("{kind:?} join: using {}", list(names)),
             Constraint::Natural => format!("{kind:?} join: natural"),
         },
+        LateralJoin { right, kind, .. } => format!("{kind:?} lateral join: {right}"),
         Combine {
             how, keeps_repeats, ..
         } => format!("{how:?}{}", if *keeps_repeats { " all" } else { "" }),

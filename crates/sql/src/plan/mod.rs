@@ -20,7 +20,8 @@ pub(crate) use operation::{
     TableColumns, TemporaryView,
 };
 pub use operation::{Join, Missing};
-pub(crate) use tags::{tagged_column, untagged};
+pub use tags::{CORRELATED_VIEW, column_at, untagged};
+pub(crate) use tags::{POSITION_TAG, tagged_column};
 
 use crate::{Error, Result};
 

@@ -21,7 +21,13 @@ pub(crate) enum Operation {
     /// The table or view of this name, or else the files at this path.
     TableOrPath(String),
     /// The numbers from `start` up to but not including `end`.
-    Range { start: i64, end: i64, step: i64 },
+    Range {
+        start: i64,
+        end: i64,
+        step: i64,
+        /// The number of partitions, unless the size is to decide it.
+        partitions: Option<usize>,
+    },
     /// A query in SQL.
     Sql {
         query: Box<Query>,
@@ -82,6 +88,8 @@ pub(crate) enum Operation {
     Sample { fraction: f64, seed: u64 },
     /// Sorts all rows by these keys.
     Sort(Vec<OrderByExpr>),
+    /// Sorts each partition by these keys, and moves no row to another.
+    SortPartitions(Vec<OrderByExpr>),
     /// Keeps the order of the rows, whatever the later steps need.
     InOrder,
     /// Keeps this many rows.
@@ -119,6 +127,12 @@ pub(crate) enum Operation {
     /// Pairs the rows with those of `right`.
     Join {
         right: RightInput,
+        kind: Join,
+        constraint: Constraint,
+    },
+    /// Pairs each row with the rows that `right` gives for it. `right` may use the row's columns.
+    LateralJoin {
+        right: Box<Query>,
         kind: Join,
         constraint: Constraint,
     },

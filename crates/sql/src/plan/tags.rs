@@ -21,8 +21,21 @@ pub(crate) fn tagged_column(plan: Option<&Plan>, origin: Option<Origin>, name: &
     Expr::CompoundIdentifier(vec![Ident::new(qualifier), Ident::new(name)])
 }
 
+/// The start of the qualifier that [`column_at`] makes.
+pub(crate) const POSITION_TAG: &str = "\0#";
+
+/// The start of the name of a view that may use the columns of the query that names it.
+pub const CORRELATED_VIEW: &str = "\0subquery";
+
+/// A reference to the shown column at `position`, which is called `name`. Unlike a name, it is never
+/// ambiguous.
+pub fn column_at(position: usize, name: &str) -> Expr {
+    let qualifier = format!("{POSITION_TAG}{position}");
+    Expr::CompoundIdentifier(vec![Ident::new(qualifier), Ident::new(name)])
+}
+
 /// `expr` without its hidden qualifiers.
-pub(crate) fn untagged(expr: &Expr) -> Expr {
+pub fn untagged(expr: &Expr) -> Expr {
     let mut expr = expr.clone();
     let _ = ast::visit_expressions_mut(&mut expr, |expr| {
         if let Expr::CompoundIdentifier(parts) = expr {

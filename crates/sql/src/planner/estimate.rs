@@ -108,7 +108,9 @@ impl Estimates {
                 rows: inputs.iter().map(|input| input.rows).sum(),
                 columns: inputs[0].columns.clone(),
             },
-            Kind::Hint(_) | Kind::Repartition(..) | Kind::Coalesce(_) => (*inputs[0]).clone(),
+            Kind::Hint(_) | Kind::Repartition(..) | Kind::SortPartitions(_) | Kind::Coalesce(_) => {
+                (*inputs[0]).clone()
+            }
             Kind::Typed(_) => Estimate::unknown(inputs[0].rows, width),
             Kind::Materialized(subplan) => (*self.of(&subplan.root)).clone(),
             Kind::Recursive { .. } | Kind::WorkTable(_) => Estimate::unknown(GUESSED_ROWS, width),

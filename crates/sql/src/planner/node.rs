@@ -57,6 +57,8 @@ pub(super) enum Kind {
     /// Shuffles the rows by the hash of some keys, or else evenly. Without a number of partitions,
     /// their size decides it.
     Repartition(Option<usize>, Vec<Expr>),
+    /// Sorts each partition by itself.
+    SortPartitions(Vec<SortKey>),
     /// Merges partitions down to this number, without a shuffle.
     Coalesce(usize),
     /// A dataset's closures.
@@ -206,6 +208,7 @@ impl NodeData {
                     Expr::list_text(keys, &self.schema)
                 )
             }
+            Kind::SortPartitions(keys) => format!("Sort partitions: {} keys", keys.len()),
             Kind::Coalesce(count) => format!("Coalesce: {count}"),
             Kind::Typed(_) => columns_label("Typed", &self.schema),
             Kind::Materialized(subplan) => format!("Materialized: subplan {}", subplan.number),

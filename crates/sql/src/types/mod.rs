@@ -99,6 +99,26 @@ impl DataType {
         declared::stored(&self.declared())
     }
 
+    /// The type as Spark's listings spell it, such as `array<struct<Id:bigint>>`.
+    #[doc(hidden)]
+    pub fn simple_string(&self) -> String {
+        match self {
+            Self::Array(items) => format!("array<{}>", items.simple_string()),
+            Self::Map(keys, values) => {
+                format!("map<{},{}>", keys.simple_string(), values.simple_string())
+            }
+            Self::Struct(schema) => {
+                let spelled =
+                    |field: &Field| format!("{}:{}", field.name, field.data_type.simple_string());
+                format!(
+                    "struct<{}>",
+                    Vec::from_iter(schema.0.iter().map(spelled)).join(",")
+                )
+            }
+            plain => plain.to_string().to_lowercase(),
+        }
+    }
+
     /// The Arrow type as the analyzer has it, which keeps an interval's range of fields.
     fn declared(&self) -> arrow::DataType {
         use arrow::DataType as A;

@@ -98,7 +98,8 @@ impl DataFrame {
     }
 
     /// The rows as an RDD of batches, once the earlier stages have run.
-    pub(crate) fn batch_rdd(&self) -> Result<Rdd<RecordBatch>> {
+    #[doc(hidden)]
+    pub fn batch_rdd(&self) -> Result<Rdd<RecordBatch>> {
         self.settled()?.run(&[], |compiled| Ok(compiled.rows))
     }
 

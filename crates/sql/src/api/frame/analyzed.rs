@@ -34,6 +34,19 @@ impl Analyzed {
         Self::or_corrected(unresolved, analyzer, rows)
     }
 
+    /// This plan analysed again as a subquery of `outer`, so that later steps may use its columns.
+    pub fn inside(&self, outer: &Self) -> Result<Self> {
+        let mut analyzer = outer.analyzer.inside(&outer.rows);
+        analyzer.inputs.adopt(&self.analyzer.inputs);
+        let Unresolved { plan, side_table } = &self.unresolved;
+        let rows = with_deep_stack(|| analyzer.analyze(plan, side_table))?;
+        Ok(Self {
+            unresolved: self.unresolved.clone(),
+            rows,
+            analyzer,
+        })
+    }
+
     /// Adds the step that `build` gives, and analyses only that. The step may also read `other`,
     /// whose opened inputs it reuses.
     pub fn next_step(

@@ -120,6 +120,17 @@ impl DataFrame {
 }
 
 impl Grouped {
+    /// Groups by each of these `sets` of the keys.
+    #[doc(hidden)]
+    pub fn in_sets(self, sets: Vec<Vec<ast::Expr>>) -> Self {
+        Self {
+            sets: Some(GroupByWithModifier::GroupingSets(ast::Expr::GroupingSets(
+                sets,
+            ))),
+            ..self
+        }
+    }
+
     /// Gives each aggregate a column for each distinct value of `column`, in the order of the
     /// values. This call runs a query to find them.
     #[track_caller]

@@ -12,6 +12,7 @@ mod map_batches;
 mod nulls;
 mod records;
 mod show;
+mod spark_client;
 mod steps;
 
 use std::{fmt, panic::Location, sync::Arc};
@@ -22,6 +23,7 @@ use arrow::datatypes::SchemaRef;
 use fatwood_formats::table::Read;
 use fatwood_functions::stack::with_deep_stack;
 pub use grouped::Grouped;
+pub use spark_client::Recorded;
 
 use crate::{
     Error, Result, Schema, Session,
@@ -129,7 +131,8 @@ impl DataFrame {
     fn blaming(&self, name: &str, next: Result<Self>) -> Result<Self> {
         match next {
             Err(Error::Plan(why) | Error::Syntax(why))
-                if !self.session.environment().is_command_line =>
+                if !self.session.environment().is_command_line
+                    && !self.session.environment().is_spark_client =>
             {
                 let caller = Location::caller();
                 Err(Error::Plan(format!(
@@ -178,7 +181,8 @@ impl DataFrame {
 
     /// The columns as Arrow's schema. Unlike [`schema`](Self::schema), it leaves inferred types
     /// free to change.
-    pub(crate) fn arrow_schema(&self) -> Result<SchemaRef> {
+    #[doc(hidden)]
+    pub fn arrow_schema(&self) -> Result<SchemaRef> {
         let Analyzed { rows, analyzer, .. } = self.analyzed()?;
         Ok(analyzer.with_units(rows.clone()).schema())
     }
@@ -188,7 +192,8 @@ impl DataFrame {
     }
 
     /// This DataFrame with its types inferred from all the data, for uses that cannot start over.
-    pub(crate) fn settled(&self) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn settled(&self) -> Result<Self> {
         self.corrected(|_| true).unwrap_or_else(|| Ok(self.clone()))
     }
 

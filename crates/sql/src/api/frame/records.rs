@@ -121,7 +121,8 @@ impl DataFrame {
     }
 
     /// A DataFrame of an RDD of batches. `count` is the number of rows, known or guessed.
-    pub(crate) fn of_rdd(
+    #[doc(hidden)]
+    pub fn of_rdd(
         session: &Session,
         rows: Rdd<RecordBatch>,
         schema: SchemaRef,

@@ -116,7 +116,20 @@ impl Statement {
         &self,
         parameters: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Column>)>,
     ) -> Result<DataFrame> {
+        self.run_with(parameters, &[])
+    }
+
+    /// Runs the statement with these `parameters`, and with `views` that only it sees.
+    #[doc(hidden)]
+    pub fn run_with(
+        &self,
+        parameters: impl IntoIterator<Item = (impl AsRef<str>, impl Into<Column>)>,
+        views: &[(String, DataFrame)],
+    ) -> Result<DataFrame> {
         let mut run = Run::new(&self.session)?;
+        for (name, rows) in views {
+            Arc::make_mut(&mut run.environment).set_view(name, rows.unresolved()?.clone());
+        }
         for (name, value) in parameters {
             let value = value.into().expr(run.environment.settings.quotes)?;
             Arc::make_mut(&mut run.environment)
@@ -159,6 +172,11 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn command(&self, command: &Command) -> Result<DataFrame> {
+        if self.environment.is_spark_client
+            && let Some(rows) = self.list_as_spark(command)?
+        {
+            return Ok(rows);
+        }
         match command {
             // Commands that give rows.
             Command::Query(query) => return self.query(query),

@@ -10,6 +10,8 @@ mod functions;
 mod insert;
 mod reader;
 mod show;
+mod spark_client;
+mod spark_listings;
 mod summary;
 mod tables;
 mod transactions;
@@ -25,6 +27,9 @@ use fatwood_functions::library::UserFunction;
 use parking_lot::Mutex;
 pub use reader::Reader;
 use serde::{Serialize, de::DeserializeOwned};
+pub use show::is_like;
+pub use spark_client::GlobalViews;
+pub use spark_listings::{ColumnFacts, TableFacts};
 pub(crate) use transactions::TableOptions;
 
 use crate::{
@@ -199,7 +204,12 @@ impl Session {
     /// The numbers from `start` up to but not including `end`, `step` apart, in a column named
     /// `id`.
     pub fn range_by(&self, start: i64, end: i64, step: i64) -> Result<DataFrame> {
-        let range = Operation::Range { start, end, step };
+        let range = Operation::Range {
+            start,
+            end,
+            step,
+            partitions: None,
+        };
         DataFrame::start(self, Unresolved::source(&self.environment(), range))
     }
 

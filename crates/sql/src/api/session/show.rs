@@ -73,7 +73,7 @@ impl Run<'_> {
     }
 
     /// The name and the kind of each table and view of a database, and then of each temporary view.
-    fn tables_in(&self, database: &str) -> Result<Vec<[String; 2]>> {
+    pub(super) fn tables_in(&self, database: &str) -> Result<Vec<[String; 2]>> {
         let database = database.to_lowercase();
         if database != GLOBAL_VIEWS {
             self.environment.check_database(&database)?;
@@ -115,7 +115,7 @@ impl Run<'_> {
     }
 
     /// The distinct values of a table's partition columns, in order.
-    fn show_partitions(&self, name: &str) -> Result<DataFrame> {
+    pub(super) fn show_partitions(&self, name: &str) -> Result<DataFrame> {
         let rows = self.table(name)?;
         let of_source = rows
             .inputs()?
@@ -199,7 +199,7 @@ pub(super) fn details_of(notes: &Notes) -> Details {
 }
 
 /// Whether `name` matches a pattern, in any case. A `*` stands for any text, and a `|` parts alternatives.
-fn is_like(name: &str, like: &Like) -> bool {
+pub fn is_like(name: &str, like: &Option<String>) -> bool {
     let matches = |pattern: &str| {
         let pieces = Vec::from_iter(pattern.trim().split('*'));
         let [first, middle @ .., last] = &pieces[..] else {

@@ -206,6 +206,11 @@ impl Lowerer {
                 let keys = self.exprs(keys, &Scope::of(input, &lowered))?;
                 Kind::Repartition(*count, keys).keeping_columns_of(lowered)
             }
+            Step::SortPartitions(keys) => {
+                let lowered = self.node(input, order)?;
+                let keys = self.sort_keys(keys, &Scope::of(input, &lowered))?;
+                Kind::SortPartitions(keys).keeping_columns_of(lowered)
+            }
             Step::Typed(pipeline, schema) => {
                 let input = self.node(input, Order::Matters)?;
                 Kind::Typed(pipeline.clone()).over(vec![input], schema_of(schema))

@@ -188,6 +188,7 @@ impl<'a> Compiler<'a> {
                 ..self.compile(&node.inputs[0])?
             }),
             Kind::Repartition(count, keys) => self.repartition(node, *count, keys),
+            Kind::SortPartitions(keys) => self.sort_partitions(node, keys),
             Kind::Coalesce(count) => {
                 self.through_rdd(node, "coalesce", |rows| rows.coalesce(*count))
             }

@@ -37,6 +37,15 @@ impl Compiler<'_> {
         }
     }
 
+    /// Compiles `node`, which sorts each partition of its input by `order`.
+    pub(super) fn sort_partitions(&mut self, node: &Node, order: &[SortKey]) -> Result<Fragment> {
+        let sort = Operator::Sort {
+            keys: order.to_vec(),
+            limit: None,
+        };
+        Ok(self.compile(&node.inputs[0])?.then_keeping_columns(sort))
+    }
+
     /// Compiles `origin`, and brings its first `limit` rows by `order` into one task.
     pub(super) fn first_rows(
         &mut self,

@@ -90,6 +90,7 @@ fn with_exprs_changed(node: &Node, change: &mut dyn FnMut(&mut Expr)) -> Node {
         Kind::Recursive { .. } => return node.clone(),
         Kind::Operator(operator) => operator.exprs_mut().into_iter().for_each(&mut *change),
         Kind::Repartition(_, keys) => keys.iter_mut().for_each(&mut *change),
+        Kind::SortPartitions(keys) => keys.iter_mut().for_each(|key| change(&mut key.value)),
         _ => {}
     }
     let inputs = node
