@@ -11,6 +11,7 @@ import cluster_workloads
 import file_workloads
 import operator_workloads
 import plugin_workloads
+import python_workloads
 import rdd_workloads
 import reading_workloads
 import shell_workloads
@@ -45,6 +46,7 @@ WORKLOADS: dict[str, Workload] = {
     **shell_workloads.WORKLOADS,
     **plugin_workloads.WORKLOADS,
     **rdd_workloads.WORKLOADS,
+    **python_workloads.WORKLOADS,
     **cluster_workloads.WORKLOADS,
 }
 

@@ -1,7 +1,7 @@
 //! Turns parsed arguments into the engine's objects: a context, a session, a writer or an executor.
 
 use fatwood_cluster::internal::{Options, serve};
-use fatwood_core::{Context, ContextBuilder, Files};
+use fatwood_core::{Context, ContextBuilder, Files, formats::Registry};
 use fatwood_sql::{DataFrame, SaveMode, Session, Writer};
 
 use crate::{
@@ -13,7 +13,12 @@ impl Engine {
     /// A context builder with these flags applied. `is_for_file` says whether the rows go to a
     /// file, and not to standard output.
     pub fn builder(&self, display: &Display, is_for_file: bool) -> Result<ContextBuilder> {
-        let mut builder = Context::builder().formats(display.registry(is_for_file)?);
+        Ok(self.builder_with(display.registry(is_for_file)?))
+    }
+
+    /// A context builder with these flags applied, and with these `formats`.
+    pub fn builder_with(&self, formats: Registry) -> ContextBuilder {
+        let mut builder = Context::builder().formats(formats);
         if let Some(master) = &self.master {
             builder = builder.master(master);
         }
@@ -32,7 +37,7 @@ impl Engine {
         if let Some(bytes) = self.split_size {
             builder = builder.split_size(bytes);
         }
-        Ok(builder)
+        builder
     }
 }
 

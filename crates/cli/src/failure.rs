@@ -21,6 +21,8 @@ pub enum Failure {
     Usage(String),
     /// The command was understood, and its work failed.
     Job(String),
+    /// A submitted script has ended with this exit code, and has said why itself.
+    Script(u8),
 }
 
 impl Failure {
@@ -69,6 +71,7 @@ impl Failure {
         let (message, code) = match self {
             Self::Usage(message) => (message, 2),
             Self::Job(message) => (message, 1),
+            Self::Script(code) => return ExitCode::from(code),
         };
         // Messages quote file names and values, which must not drive the terminal.
         let message = printable_lines(&without_passwords(message.trim_end()));

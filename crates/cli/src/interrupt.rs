@@ -16,6 +16,7 @@ use fatwood_core::{
     formats::internal::{abandon_outputs, remove_copies},
 };
 use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
     iterator::Signals,
@@ -34,6 +35,9 @@ static IS_ENDING: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 /// The context that is being watched.
 static CONTEXT: Mutex<Option<Context>> = Mutex::new(None);
 
+/// The process of the script that `submit` is waiting for.
+static SCRIPT: Mutex<Option<Pid>> = Mutex::new(None);
+
 /// A guard during whose life an interrupt stops the context. Dropping it removes the context's
 /// files.
 pub struct Watch(());
@@ -44,6 +48,9 @@ pub fn listen() -> Result {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     thread::spawn(move || {
         for signal in signals.forever() {
+            if pass_on(signal) {
+                continue;
+            }
             let ends_process = signal != SIGINT || !IS_SHELL.load(SeqCst);
             let is_first_end = ends_process && !IS_ENDING.swap(true, SeqCst);
             SIGNAL_COUNT.fetch_add(1, SeqCst);
@@ -55,6 +62,34 @@ pub fn listen() -> Result {
         }
     });
     Ok(())
+}
+
+/// Runs `wait`, during which the first signal goes to the process `script` and cancels its jobs. So the
+/// script can clean up. A later signal ends it.
+pub fn passing_on<R>(script: u32, wait: impl FnOnce() -> R) -> R {
+    *SCRIPT.lock() = Pid::from_raw(script as i32);
+    let outcome = wait();
+    *SCRIPT.lock() = None;
+    outcome
+}
+
+/// Sends `signal` to the script if there is one, and says whether that is all to do about it.
+fn pass_on(signal: i32) -> bool {
+    let Some(script) = *SCRIPT.lock() else {
+        return false;
+    };
+    let is_first = SIGNAL_COUNT.fetch_add(1, SeqCst) == 0;
+    let passed = if is_first {
+        Signal::from_named_raw(signal)
+    } else {
+        None
+    };
+    // The script may have ended just now.
+    let _ = kill_process(script, passed.unwrap_or(Signal::KILL));
+    if let Some(context) = &*CONTEXT.lock() {
+        context.cancel_all();
+    }
+    true
 }
 
 /// Makes `context` the one that an interrupt stops.

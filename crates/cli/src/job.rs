@@ -123,7 +123,7 @@ impl Job {
 }
 
 /// The name of the machine's time zone. As for a JVM, `TZ` comes first.
-fn zone_of_machine() -> Result<String> {
+pub fn zone_of_machine() -> Result<String> {
     match env::var("TZ") {
         Ok(name) if !name.is_empty() => Ok(name.trim_start_matches(':').to_owned()),
         _ => iana_time_zone::get_timezone().map_err(|cause| {

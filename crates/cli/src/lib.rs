@@ -24,11 +24,13 @@ mod progress;
 mod report;
 mod run;
 mod script;
+mod serve;
 mod shell;
 mod sql;
 mod statement_log;
 mod stats;
 mod stdout;
+mod submit;
 mod text;
 mod tokens;
 
@@ -55,6 +57,7 @@ pub fn main(formats: Registry) -> ExitCode {
     fatwood_cluster::init();
     match Failure::catching(|| dispatch(formats)) {
         Ok(()) => ExitCode::SUCCESS,
+        Err(ended @ Failure::Script(_)) => ended.report(),
         Err(_) if interrupt::is_ending() => ExitCode::from(interrupt::EXIT_CODE),
         Err(_) if stdout::take_was_closed() => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
@@ -77,6 +80,8 @@ fn dispatch(formats: Registry) -> failure::Result {
     let plugins = match &command {
         Command::Sql(Sql { job, .. }) | Command::Run(Run { job, .. }) => Some(&job.plugins),
         Command::Schema(arguments) | Command::Splits(arguments) => Some(&arguments.plugins),
+        Command::Submit(arguments) => Some(&arguments.spark.plugins),
+        Command::Serve(arguments) => Some(&arguments.spark.plugins),
         Command::Formats(arguments) => Some(&arguments.plugins),
         _ => None,
     };
@@ -87,6 +92,8 @@ fn dispatch(formats: Registry) -> failure::Result {
     match command {
         Command::Sql(arguments) => sql::run(arguments),
         Command::Run(arguments) => run::run(arguments, &verbs),
+        Command::Submit(arguments) => submit::run(arguments),
+        Command::Serve(arguments) => serve::run(arguments),
         Command::Schema(arguments) => inspect::schema(&arguments),
         Command::Splits(arguments) => inspect::splits(&arguments),
         Command::Formats(arguments) => inspect::formats(&arguments),

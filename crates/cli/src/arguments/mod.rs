@@ -3,6 +3,7 @@
 //! clap turns the doc comments of these types, and of their fields, into the text of `--help`. So
 //! notes for programmers are plain comments.
 
+pub mod spark;
 pub mod verbs;
 
 use std::{fs::File, num::NonZero, path::PathBuf, sync::Arc, time::Duration};
@@ -36,6 +37,14 @@ pub enum Command {
         after_help = verbs::overview()
     )]
     Run(Run),
+    /// Run a PySpark script, with the Python on the PATH and no Java
+    #[command(
+        after_help = "Example: fatwood submit --master 'local-cluster[2,4]' job.py 2024-05-31"
+    )]
+    Submit(spark::Submit),
+    /// Serve Spark Connect, for notebooks and for the clients of other languages
+    #[command(after_help = "It prints the URL to give to SparkSession.builder.remote.")]
+    Serve(spark::Serve),
     /// Show an input's columns, their types, and the dialect that was detected
     Schema(Inspect),
     /// Show how an input is cut into the splits that tasks read

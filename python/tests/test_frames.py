@@ -1,0 +1,45 @@
+"""DataFrames, where Spark's habits differ from the engine's own. The expected rows are what Spark gives."""
+
+import pandas as pd
+import pytest
+from pyspark import errors
+from pyspark.sql.connect import functions as F
+
+
+def tuples(rows):
+    return [tuple(row) for row in rows.collect()]
+
+
+@pytest.mark.parametrize("schema", [None, "name STRING, note STRING", "a STRING NOT NULL COMMENT 'x, y', b STRING"])
+def test_csv_keeps_spaces_and_rows_of_nulls(spark, tmp_path, schema):
+    (tmp_path / "rows.csv").write_text("name,note\n oak , \n,\n\nelm,tall\n")
+    rows = spark.read.csv(str(tmp_path), schema, header=True)
+    assert tuples(rows) == [(" oak ", " "), (None, None), ("elm", "tall")]
+
+
+@pytest.mark.parametrize("options", [{"schema": "n DOUBLE, m INT"}, {"inferSchema": True}])
+def test_csv_numbers_may_have_spaces(spark, tmp_path, options):
+    (tmp_path / "rows.csv").write_text("n,m\n 1.5 ,2\n,\n")
+    assert tuples(spark.read.csv(str(tmp_path), header=True, **options)) == [(1.5, 2), (None, None)]
+
+
+def test_an_option_that_would_change_the_rows_is_not_ignored(spark, tmp_path):
+    (tmp_path / "rows.csv").write_text("1\n#2\n")
+    with pytest.raises(errors.UnsupportedOperationException, match="the option comment"):
+        spark.read.csv(str(tmp_path), comment="#").collect()
+
+
+def test_a_pivots_values_take_the_columns_type(spark):
+    rows = spark.createDataFrame([("1", 10), ("01", 99)], "key STRING, value INT")
+    assert tuples(rows.groupBy().pivot("key", [1]).sum("value")) == [(10,)]
+
+
+def test_a_struct_names_a_field_after_the_one_that_it_holds(spark):
+    rows = spark.sql("SELECT named_struct('age', 80) AS tree")
+    assert rows.select(F.struct(F.col("tree").age)).first()[0].asDict() == {"age": 80}
+
+
+def test_a_function_gets_batches_of_the_size_that_is_set(spark):
+    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", 4)
+    size = F.pandas_udf(lambda values: pd.Series([len(values)] * len(values)), "long")
+    assert tuples(spark.range(0, 6, 1, 1).select(size("id"))) == [(4,)] * 4 + [(2,)] * 2
