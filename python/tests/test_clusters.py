@@ -1,8 +1,10 @@
 """Python jobs on executors, one of which is killed. `.ci/hosts` provides Ray and Slurm."""
 
 import os
+import subprocess
 
 import pytest
+from conftest import FATWOOD
 
 beside_hosts = pytest.mark.skipif("RAY_ADDRESS" not in os.environ, reason="it needs .ci/hosts")
 MASTERS = [
@@ -47,3 +49,11 @@ JOB = """
 def test_a_job_survives_a_killed_executor(jobs, master, kind):
     jobs.output(JOB, "--master", master, arguments=[kind])
     assert (jobs.folder / "killed").exists()
+
+
+@beside_hosts
+def test_rays_launcher_imports_nothing_from_the_working_folder(tmp_path):
+    for name in ["ray", "json", "logging", "colorama"]:
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('it has been imported')")
+    command = [FATWOOD, "sql", "--master", "ray", "SELECT count(*) AS n FROM range(0, 9, 1, 3)"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "n\n9\n"

@@ -18,6 +18,9 @@ pub(super) fn start(
     let mut command = Command::new(find_python()?);
     command
         .args(["-c", include_str!("ray_launcher.py")])
+        // Python imports from its working folder, and Ray has its workers do so too. A file there such as
+        // `json.py` must not be run.
+        .current_dir("/")
         .stdout(io::stderr());
     let job = json!({
         "binary": format!("/proc/{}/exe", std::process::id()),
@@ -48,5 +51,7 @@ fn find_python() -> Result<PathBuf, &'static str> {
     if beside_ray.is_file() {
         return Ok(beside_ray);
     }
-    find_program("python3").ok_or("the master ray needs python3, which is not on the PATH")
+    find_program("python3")
+        .and_then(|python| std::path::absolute(python).ok())
+        .ok_or("the master ray needs python3, which is not on the PATH")
 }
