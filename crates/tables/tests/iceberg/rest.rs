@@ -74,13 +74,18 @@ fn loaded() -> (Table, (u16, Value)) {
 
 /// Whether the environment has this variable. If not, the calling test is run in a process that has.
 fn has_variable(name: &str, value: &str) -> bool {
-    if env::var(name).is_ok_and(|known| known == value) {
+    has_variables(&[(name, value)])
+}
+
+fn has_variables(variables: &[(&str, &str)]) -> bool {
+    let is_set = |(name, value): &(&str, &str)| env::var(name).is_ok_and(|known| known == *value);
+    if variables.iter().all(is_set) {
         return true;
     }
     let output = Command::new(env::current_exe().unwrap())
         .args(["--exact", thread::current().name().unwrap()])
         .env_clear()
-        .env(name, value)
+        .envs(variables.iter().copied())
         .output()
         .unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
@@ -119,6 +124,19 @@ fn a_token_is_sent_and_never_shown() {
         catalog.requests(),
         ["GET /v1/config?warehouse=w Bearer sesame"]
     );
+}
+
+#[test]
+fn a_token_is_not_sent_to_another_host() {
+    if !has_variables(&[
+        ("FATWOOD_ICEBERG_TOKEN", "sesame"),
+        ("FATWOOD_ICEBERG_HOST", "lake.invalid"),
+    ]) {
+        return;
+    }
+    let catalog = Catalog::start(vec![(401, json!({}))]);
+    assert_fails(&catalog.table("a.b"), "FATWOOD_ICEBERG_HOST");
+    assert_eq!(catalog.requests(), ["GET /v1/config"]);
 }
 
 #[test]

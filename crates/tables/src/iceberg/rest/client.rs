@@ -1,7 +1,8 @@
 //! Requests to a REST catalog: signing in, retries and errors.
 //!
 //! Secrets come only from the environment, so they are in no plan and no stored table. They are sent only
-//! over TLS or to this machine, never follow a redirect, and are removed from what a server says.
+//! to the host that they are for, over TLS unless that is this machine. They never follow a redirect, and are
+//! removed from what a server says.
 
 use std::{env, thread, time::Duration};
 
@@ -19,10 +20,11 @@ use crate::iceberg::metadata::read_within_limit;
 
 const TOKEN: &str = "FATWOOD_ICEBERG_TOKEN";
 const CREDENTIAL: &str = "FATWOOD_ICEBERG_CREDENTIAL";
+const HOST: &str = "FATWOOD_ICEBERG_HOST";
 const OAUTH_URL: &str = "FATWOOD_ICEBERG_OAUTH_URL";
 const SCOPE: &str = "FATWOOD_ICEBERG_SCOPE";
-pub(super) const HOW_TO_SIGN_IN: &str =
-    "to sign in, set FATWOOD_ICEBERG_TOKEN, or FATWOOD_ICEBERG_CREDENTIAL to client_id:secret";
+pub(super) const HOW_TO_SIGN_IN: &str = "to sign in, set FATWOOD_ICEBERG_HOST to the catalog's host, and \
+    then FATWOOD_ICEBERG_TOKEN, or FATWOOD_ICEBERG_CREDENTIAL to client_id:secret";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -45,6 +47,9 @@ impl Client {
     /// the environment names another server.
     pub fn sign_in(token_url: &Url) -> Result<Self> {
         let mut client = Self::default();
+        if !are_secrets_for(token_url) {
+            return Ok(client);
+        }
         client.token = match (variable(TOKEN), variable(CREDENTIAL)) {
             (Some(token), _) => Some(token),
             (None, Some(credential)) => {
@@ -172,6 +177,17 @@ impl Client {
             text = text.replace(secret, "***");
         }
         text
+    }
+}
+
+/// Whether the environment's secrets are meant for the catalog at `url`. A query or a stored view may name any
+/// other catalog, which must not get them.
+fn are_secrets_for(url: &Url) -> bool {
+    match variable(HOST) {
+        Some(host) => url
+            .host_str()
+            .is_some_and(|own| own.eq_ignore_ascii_case(&host)),
+        None => is_loopback(url),
     }
 }
 
