@@ -226,3 +226,16 @@ fn workbooks_and_file_urls_are_read_and_written_on_a_cluster_too() {
         }
     }
 }
+
+#[test]
+fn exports_of_two_formats_in_any_case_become_one_table() {
+    let shell = Shell::new();
+    shell.output("mkdir in");
+    shell.write("in/a.csv", "order_id\n1\n");
+    shell.write("in/B.CSV", "order_id\n2\n");
+    shell.write("in/c.jsonl", "{\"Order ID\": 3}\n");
+    assert_eq!(
+        shell.output("fatwood run 'in/*.csv' 'in/*.jsonl' then sort order_id"),
+        "order_id\n1\n2\n3\n"
+    );
+}

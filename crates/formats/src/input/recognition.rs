@@ -66,7 +66,7 @@ fn check_same_format(
         .unwrap_or(first_name);
     Err(Error::refused(format!(
         "{} ({first_name}) and {} ({other_name}) are in different formats; select one kind with a \
-         glob, such as *.{extension}",
+         glob, such as *.{extension}; fatwood run takes a glob for each kind",
         first.path, other.path
     )))
 }

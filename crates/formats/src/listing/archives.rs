@@ -65,7 +65,7 @@ impl Archives {
 
     fn members(&self, archive: &FileInfo) -> Result<Vec<FileInfo>> {
         // A name that is no valid pattern can still be taken literally.
-        let glob = GlobBuilder::new(&self.inner_path)
+        let glob = GlobBuilder::new(&super::with_any_case_of_extension(&self.inner_path))
             .literal_separator(true)
             .build();
         let pattern = glob.ok().map(|glob| glob.compile_matcher());

@@ -476,10 +476,28 @@ fn should_watch_unmarked(folder: &str, children: &[Child]) -> bool {
     children.len() > FEW_NAMES || children.iter().any(|child| is_partition(&child.name))
 }
 
+/// `pattern` with an extension that matches in any case, so that `*.csv` does not leave out `MARCH.CSV`.
+fn with_any_case_of_extension(pattern: &str) -> String {
+    let is_in_extension = |character: char| character.is_ascii_alphanumeric() || character == '.';
+    let plain_end = pattern.trim_end_matches(is_in_extension).len();
+    let start = pattern[plain_end..]
+        .find('.')
+        .map_or(pattern.len(), |dot| plain_end + dot);
+    let (stem, extension) = pattern.split_at(start);
+    let in_any_case = extension.chars().map(|character| {
+        format!(
+            "[{}{}]",
+            character.to_ascii_lowercase(),
+            character.to_ascii_uppercase()
+        )
+    });
+    stem.to_owned() + &String::from_iter(in_any_case)
+}
+
 /// Keeps the `children` whose names match the glob `segment`. Hidden names match only a segment
 /// that looks hidden itself.
 fn retain_matches(children: &mut Vec<Child>, segment: &str, keeps_underscored: bool) -> Result<()> {
-    let glob = GlobBuilder::new(segment)
+    let glob = GlobBuilder::new(&with_any_case_of_extension(segment))
         .build()
         .map_err(Error::refused)?
         .compile_matcher();

@@ -2,6 +2,7 @@
 
 #[doc(hidden)]
 pub mod declared;
+mod names;
 pub mod stored;
 mod text;
 mod unit;
@@ -19,6 +20,7 @@ use arrow_array::{
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Fields, IntervalUnit, Schema, TimeUnit};
 
+pub use names::match_names;
 #[doc(hidden)]
 pub use text::parse_declared;
 pub use text::{parse, parse_type, to_text};

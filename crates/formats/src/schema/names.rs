@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 /// For each of the `known` names, its position in `header`. A name that differs only by case is
-/// matched before one that differs in how it separates words.
-pub(super) fn positions<'a>(
+/// matched before one that differs in how it separates words, as `Order ID` does from `order_id`.
+pub fn match_names<'a>(
     header: &[String],
     known: impl Iterator<Item = &'a str> + Clone,
 ) -> Vec<Option<usize>> {

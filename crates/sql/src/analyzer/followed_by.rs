@@ -1,6 +1,7 @@
 //! The union by name of inputs whose types were inferred apart, in which no value changes.
 
 use arrow::datatypes::DataType;
+use fatwood_formats::schema::match_names;
 use fatwood_functions::{semantics::Typed, types::STRING};
 
 use super::{Analyzer, Attribute, Relation};
@@ -9,7 +10,17 @@ use crate::{Result, plan::SetOperation};
 impl Analyzer {
     /// The rows of `left` and of `right`, with columns matched by name. A column that is text on
     /// either side is text.
-    pub(super) fn followed_by(&mut self, left: Relation, right: Relation) -> Result<Relation> {
+    pub(super) fn followed_by(&mut self, left: Relation, mut right: Relation) -> Result<Relation> {
+        // As among the files of one input, `Order ID` is the column `order_id`.
+        let names = left.names();
+        let positions = match_names(&right.names(), names.iter().map(String::as_str));
+        let mut columns = Vec::from_iter(right.shown_mut());
+        for (name, position) in names.iter().zip(positions) {
+            if let Some(position) = position {
+                *columns[position] = columns[position].renamed(name);
+            }
+        }
+
         let left = self.replace(left, null_if_blank)?;
         let right = self.replace(right, null_if_blank)?;
         let (left, right) = self.by_name(left, right, true)?;

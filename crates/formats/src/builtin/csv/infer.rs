@@ -9,13 +9,13 @@ use super::{
     boundary::DEFAULT_REACH,
     dialect::Escaping,
     layout::Layout,
-    names,
     records::{BACKSLASH_CONFLICT, Records},
 };
 use crate::{
     Depth, DescribeRequest, Description, Result, Seen, Source, Tally,
     cells::{self, Buffers, Candidates, Cells, Evidence, FileColumn, Notation},
     lines::TextFile,
+    schema::match_names,
 };
 
 /// The key, in the schema's metadata, of a length that no record exceeds.
@@ -177,7 +177,7 @@ fn add_file(
     layout: &Layout,
     candidates: Vec<Candidates>,
 ) {
-    let positions = names::positions(&layout.names, columns.iter().map(|column| &*column.name));
+    let positions = match_names(&layout.names, columns.iter().map(|column| &*column.name));
     let index_by_position: HashMap<usize, usize> = positions
         .into_iter()
         .enumerate()
@@ -270,7 +270,7 @@ pub(super) fn columns_in(
     let source = file.source();
     let delimiter = layout.dialect.delimiter;
     let table_names = table.fields().iter().map(|field| &**field.name());
-    let positions = names::positions(&layout.names, table_names);
+    let positions = match_names(&layout.names, table_names);
 
     // The metadata has a usual delimiter only if inference has not seen every file.
     let usual_delimiter = table.metadata().get(USUAL_DELIMITER);

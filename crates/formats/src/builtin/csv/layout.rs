@@ -11,14 +11,13 @@ use super::{
     foot,
     head::{HEAD_BYTES, Head, Row, choose_dialect, is_comment},
     header::{self, Verdict},
-    names,
     options::{CsvOptions, ShortRows},
     titles,
 };
 use crate::{
     Error, Result,
     lines::{self, TextFile, Window},
-    schema::unique_names,
+    schema::{match_names, unique_names},
 };
 
 /// How one file is laid out: its dialect, its columns and where its records lie.
@@ -459,7 +458,7 @@ fn skip_comment_block(window: &mut Window) -> Result<()> {
 /// it. Returns whether any matched.
 fn adopt_given_names(header: &mut [String], given: &Schema) -> bool {
     let given_names = given.fields().iter().map(|field| &**field.name());
-    let positions = names::positions(&unique_names(header.iter().cloned()), given_names.clone());
+    let positions = match_names(&unique_names(header.iter().cloned()), given_names.clone());
     for (position, name) in positions.iter().zip(given_names) {
         if let Some(position) = *position {
             header[position] = name.to_owned();

@@ -15,7 +15,6 @@ mod head;
 mod header;
 mod infer;
 mod layout;
-mod names;
 mod options;
 mod records;
 mod titles;

@@ -13,7 +13,6 @@ use super::{
     CsvOptions, Delimited, Flavor,
     decode::OpenedFile,
     field::{Column, Value},
-    names,
 };
 use crate::{
     Error, Files, Input, ReadRequest, Result, Source,
@@ -22,7 +21,7 @@ use crate::{
         Options, Piece, Stream, configured,
         typed::{Reader, Shape},
     },
-    schema::Unit,
+    schema::{Unit, match_names},
 };
 
 /// Reads CSV rows as serde records. A struct is filled by name, or by position if the file has no
@@ -180,7 +179,7 @@ fn keys<'a>(
             .collect();
     };
     let fields = fields_in_file(fields, constants);
-    let positions = names::positions(header, fields.iter().copied());
+    let positions = match_names(header, fields.iter().copied());
     warn_of_misspellings(header, &fields, &positions, source);
     positions
         .iter()
