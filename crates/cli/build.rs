@@ -1,5 +1,4 @@
-//! Packs the binary's relocations where the C library can load them so. That saves 6 MB, and page faults at
-//! each start.
+//! Tells the command whether it is optimised, and chooses how it is linked.
 
 use std::{env, process::Command};
 
@@ -8,6 +7,10 @@ const OLDEST_GLIBC: (u32, u32) = (2, 36);
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    let level = env::var("OPT_LEVEL").expect("Cargo sets it");
+    println!("cargo::rustc-env=FATWOOD_OPT_LEVEL={level}");
+
+    // Packed relocations save 6 MB, and page faults at each start.
     let is_for_this_machine = env::var("HOST") == env::var("TARGET");
     if is_for_this_machine && glibc_release().is_some_and(|release| release >= OLDEST_GLIBC) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");

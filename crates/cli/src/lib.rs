@@ -34,7 +34,11 @@ mod submit;
 mod text;
 mod tokens;
 
-use std::{panic, process::ExitCode};
+use std::{
+    io::{self, IsTerminal},
+    panic,
+    process::ExitCode,
+};
 
 use arguments::{Arguments, Command, Run, Sql};
 use clap::{
@@ -76,6 +80,13 @@ fn dispatch(formats: Registry) -> failure::Result {
         interrupt::listen()?;
     }
 
+    if matches!(
+        command,
+        Command::Sql(_) | Command::Run(_) | Command::Submit(_) | Command::Serve(_)
+    ) {
+        say_if_unoptimised();
+    }
+
     // An executor is sent the plugins that it needs.
     let plugins = match &command {
         Command::Sql(Sql { job, .. }) | Command::Run(Run { job, .. }) => Some(&job.plugins),
@@ -102,6 +113,15 @@ fn dispatch(formats: Registry) -> failure::Result {
         Command::Completions { shell } => manual::completions(shell),
         Command::Man => manual::man_page(),
         Command::Help { topics } => manual::help(&topics),
+    }
+}
+
+/// Tells a person at a terminal if this binary is a slow one.
+fn say_if_unoptimised() {
+    if env!("FATWOOD_OPT_LEVEL") == "0" && io::stderr().is_terminal() {
+        eprintln!(
+            "note: this build is unoptimised and slow; cargo build --release makes a fast one"
+        );
     }
 }
 

@@ -124,6 +124,23 @@ fn the_shell_edits_completes_remembers_and_survives_ctrl_c() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn an_unoptimised_build_says_so_once_and_only_on_a_terminal() {
+    const NOTE: &str = "unoptimised and slow";
+    let terminal = Terminal::new();
+    let command = "fatwood sql 'SELECT 1; SELECT 6 * 7'";
+    let screen = terminal.enter(command, " 42 │");
+    let is_unoptimised = env!("FATWOOD_OPT_LEVEL") == "0";
+    assert_eq!(screen.matches(NOTE).count(), usize::from(is_unoptimised));
+    assert!(
+        !terminal
+            .shell
+            .output(&format!("{command} 2>&1"))
+            .contains(NOTE)
+    );
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn the_shell_reads_a_script_into_a_file() {
     let terminal = Terminal::new();
     terminal
