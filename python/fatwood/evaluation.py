@@ -103,7 +103,7 @@ class Function:
         """A value for each group, which is an array of structs. The name of a field is a position or a keyword."""
         keywords = ["" if field.name.isdigit() else field.name for field in groups.type.value_type]
         function = with_keywords(self.function, keywords)
-        values = []
+        values: list[Any] = []
         for group in groups:
             # As in Spark, the function is not called for no rows.
             if not len(rows_in(group)):

@@ -16,7 +16,7 @@ struct Job<'a> {
     partitions: usize,
 }
 
-const KINDS: [fn(&Job) -> Outcome; 9] = [
+const KINDS: [fn(&Job) -> Outcome; 10] = [
     reduce,
     sort,
     join,
@@ -25,6 +25,7 @@ const KINDS: [fn(&Job) -> Outcome; 9] = [
     sql_join,
     window,
     write_and_read,
+    merge_into_delta,
     cancel,
 ];
 
@@ -43,7 +44,7 @@ pub fn run_one(cx: &Context, folder: &Path, random: &mut fastrand::Rng) -> Outco
         .map_err(|error| format!("kind {kind}, {rows} rows, {} keys: {error}", job.keys).into())
 }
 
-/// Runs a job of 16 rows, and checks its answer. The kinds take turns, but for the last two, which wait
+/// Runs a job of 16 rows, and checks its answer. The kinds take turns, but for the last three, which wait
 /// for a disk or a clock.
 pub fn run_tiny(cx: &Context, folder: &Path, number: usize) -> Outcome {
     let job = Job {
@@ -53,7 +54,7 @@ pub fn run_tiny(cx: &Context, folder: &Path, number: usize) -> Outcome {
         keys: 4,
         partitions: 3,
     };
-    KINDS[number % (KINDS.len() - 2)](&job)
+    KINDS[number % (KINDS.len() - 3)](&job)
 }
 
 fn key(id: i64, keys: i64) -> i64 {
@@ -187,6 +188,25 @@ fn write_and_read(job: &Job) -> Outcome {
     job.check_sums(pairs(
         &session,
         "SELECT k, sum(id) FROM written GROUP BY k",
+    )?)
+}
+
+/// Makes a Delta table with some rows wrong and others missing, and mends it with a `MERGE`.
+fn merge_into_delta(job: &Job) -> Outcome {
+    let session = job.session()?;
+    let folder = tempfile::tempdir()?;
+    let table = folder.path().join("table");
+    let faulty = session.sql("SELECT if(id % 3 = 0, -1, k) AS k, id FROM t WHERE id % 5 > 0")?;
+    faulty.write().format("delta").save(&table)?;
+
+    let table = format!("'{}'", table.display());
+    let _counts = session.sql(&format!(
+        "MERGE INTO {table} old USING t ON old.id = t.id \
+         WHEN MATCHED AND old.k < 0 THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+    ))?;
+    job.check_sums(pairs(
+        &session,
+        &format!("SELECT k, sum(id) FROM {table} GROUP BY k"),
     )?)
 }
 
