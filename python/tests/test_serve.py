@@ -1,6 +1,7 @@
 """`fatwood serve`: who may call it, what it refuses, and how sessions and operations end."""
 
 import re
+import socket
 import subprocess
 import time
 import uuid
@@ -71,6 +72,13 @@ def test_another_address_needs_tls(flags):
     )
     assert job.returncode != 0
     assert b"needs a token, and TLS" in job.stderr
+
+
+def test_nobody_else_can_listen_at_the_servers_name(url):
+    port = int(re.search(r":(\d+)/", url)[1])
+    for address, family in [("127.0.0.1", socket.AF_INET), ("::1", socket.AF_INET6)]:
+        with pytest.raises(OSError):
+            socket.create_server((address, port), family=family)
 
 
 def test_a_client_connects_over_tls(tmp_path):

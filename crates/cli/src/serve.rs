@@ -3,6 +3,7 @@
 use std::{
     env, fs,
     io::{self, Write},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
     path::Path,
     sync::Arc,
     thread,
@@ -72,7 +73,12 @@ pub fn run(serve: Serve) -> Result {
     })?;
     // Clients send a token without TLS only to this very name.
     let address = serving.server.address;
-    let place = if address.ip().is_loopback() {
+    let place = if [
+        Ipv4Addr::LOCALHOST.into(),
+        IpAddr::from(Ipv6Addr::LOCALHOST),
+    ]
+    .contains(&address.ip())
+    {
         format!("localhost:{}", address.port())
     } else {
         address.to_string()

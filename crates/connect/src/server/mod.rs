@@ -11,7 +11,8 @@ mod state;
 use std::{
     convert::Infallible,
     error::Error as _,
-    net::{SocketAddr, TcpListener},
+    io::ErrorKind,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
     sync::Arc,
     time::Duration,
 };
@@ -107,9 +108,13 @@ impl Server {
             .build()?;
 
         let _inside = runtime.enter();
-        listener.set_nonblocking(true)?;
-        let incoming = TcpIncoming::from(tokio::net::TcpListener::from_std(listener)?)
-            .with_nodelay(Some(true));
+        let mut connections = Vec::new();
+        for listener in [listener].into_iter().chain(other_localhost(address)?) {
+            listener.set_nonblocking(true)?;
+            let listener = tokio::net::TcpListener::from_std(listener)?;
+            connections.push(TcpIncoming::from(listener).with_nodelay(Some(true)));
+        }
+        let incoming = futures::stream::select_all(connections);
         let service = service_fn({
             let state = state.clone();
             move |request| serve(state.clone(), request)
@@ -134,6 +139,23 @@ impl Drop for Server {
             runtime.shutdown_background();
         }
         self.state.close();
+    }
+}
+
+/// A listener on the same port of the other address that `localhost` stands for, if the machine has that.
+/// Clients try both, so another user who listened there would be sent the token.
+fn other_localhost(address: SocketAddr) -> Result<Option<TcpListener>> {
+    let other: IpAddr = match address.ip() {
+        IpAddr::V4(Ipv4Addr::LOCALHOST) => Ipv6Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::LOCALHOST) => Ipv4Addr::LOCALHOST.into(),
+        _ => return Ok(None),
+    };
+    let other = SocketAddr::new(other, address.port());
+    match TcpListener::bind(other) {
+        Err(cause) if cause.kind() == ErrorKind::AddrInUse => {
+            Err(Error::Invalid(format!("cannot listen on {other}: {cause}")))
+        }
+        outcome => Ok(outcome.ok()),
     }
 }
 
