@@ -17,13 +17,22 @@ import numpy
 from pyspark.sql import SparkSession
 
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE | doctest.IGNORE_EXCEPTION_DETAIL
+# These show the rows of two writes unsorted, so their order hangs on the random names of the files.
+BY_CHANCE = ("DataFrameWriter.mode",)
+
+
+class AnyOrder(doctest.OutputChecker):
+    """Takes the lines of an output in any order."""
+
+    def check_output(self, want: str, got: str, optionflags: int) -> bool:
+        return super().check_output(want, got, optionflags) or sorted(want.splitlines()) == sorted(got.splitlines())
 
 
 class Runner(doctest.DocTestRunner):
     """Notes the verdict and the detail of each example that fails."""
 
-    def __init__(self) -> None:
-        super().__init__(verbose=False, optionflags=FLAGS)
+    def __init__(self, checker: doctest.OutputChecker | None) -> None:
+        super().__init__(checker, verbose=False, optionflags=FLAGS)
         self.misses: list[tuple[str, str]] = []
 
     def report_failure(self, out: Any, test: doctest.DocTest, example: doctest.Example, got: str) -> None:
@@ -50,7 +59,7 @@ def main() -> None:
         spark = SparkSession.builder.master("local[4]").getOrCreate()
         spark.sparkContext.setCheckpointDir("checkpoints")
         test.globs.update(spark=spark, sc=spark.sparkContext)
-        runner = Runner()
+        runner = Runner(AnyOrder() if test.name.endswith(BY_CHANCE) else None)
         runner.run(test)
         verdict = runner.misses[0][0] if runner.misses else "same"
         detail = "\n".join(detail for _, detail in runner.misses)
