@@ -25,7 +25,9 @@ class AnyOrder(doctest.OutputChecker):
     """Takes the lines of an output in any order."""
 
     def check_output(self, want: str, got: str, optionflags: int) -> bool:
-        return super().check_output(want, got, optionflags) or sorted(want.splitlines()) == sorted(got.splitlines())
+        return super().check_output(want, got, optionflags) or sorted(want.strip().splitlines()) == sorted(
+            got.strip().splitlines()
+        )
 
 
 class Runner(doctest.DocTestRunner):
