@@ -269,15 +269,15 @@ fn fastq_from_disk_from_s3_and_on_a_cluster() {
 
 #[test]
 #[ignore]
-fn fastq_as_the_readme_loads_it() {
+fn fastq_as_the_manual_loads_it() {
     let shell = Shell::new();
-    let readme = std::fs::read_to_string(format!("{ROOT}/README.md")).unwrap();
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/plugins.md")).unwrap();
     let built = std::env::var("FATWOOD_TEST_PLUGINS").unwrap();
     shell.output(&format!(
         "mkdir -p examples/target; ln -s '{built}' examples/target/debug; \
          ln -s '{ROOT}/examples/fastq-format' examples"
     ));
-    let command = readme
+    let command = page
         .lines()
         .find(|line| line.starts_with("fatwood run --plugin"))
         .unwrap();
