@@ -18,10 +18,10 @@ import ray
 FATAL_EXIT_CODES = (2, 3, 126, 127)
 
 
-def run_executor(binary: bytes, credentials: str, arguments: list[str]) -> None:
+def run_executor(binary: list[Any], credentials: str, arguments: list[str]) -> None:
     """Runs on a node. If Ray kills this worker, the executor sees its input end, and follows."""
     with os.fdopen(os.memfd_create("fatwood"), "wb") as image:
-        image.write(binary)
+        image.write(ray.get(binary[0]))
         image.flush()
         path = f"/proc/{os.getpid()}/fd/{image.fileno()}"
         with subprocess.Popen(["fatwood", *arguments], executable=path, stdin=subprocess.PIPE, text=True) as executor:
@@ -56,7 +56,9 @@ def launch(job: dict[str, Any]) -> list[Any]:
     memory_per_cpu = min((node["memory"] // node["CPU"] for node in nodes), default=1 << 30)
     driver = f"{job['host'] or own_address()}:{job['port']}"
     # As objects, neither counts against the size limit on a task, or shows among its arguments.
-    binary = ray.put(Path(job["binary"]).read_bytes())
+    # The binary's reference is in a list, so that the task fetches it itself. Ray would otherwise pin it, and
+    # starts no task on a node whose pinned arguments would fill most of its store.
+    binary = [ray.put(Path(job["binary"]).read_bytes())]
     credentials = ray.put(job["credentials"])
     remote: Any = ray.remote(run_executor)
     tasks = []
