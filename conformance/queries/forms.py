@@ -300,13 +300,20 @@ GROUP_AGGREGATES = [
     Form("bigint", "regr_count({int}, {double})$over", "count({0} + CAST({1} AS DOUBLE))$over"),
     Form("double", "regr_avgx({int}, {int} % 1000)$over", "avg(CASE WHEN {0} IS NOT NULL THEN {1} % 1000 END)$over"),
     # A sketch is exact as long as it has met few different values.
-    Form("bigint", "theta_sketch_estimate(theta_sketch_agg({int} % 1000)$over)", "count(DISTINCT {0} % 1000)$over"),
-    Form("bigint", "hll_sketch_estimate(hll_sketch_agg({int} % 20)$over)", "count(DISTINCT {0} % 20)$over"),
-    Form("bigint", "bitmap_count(bitmap_construct_agg({int} % 1000 + 1000)$over)", "count(DISTINCT {0} % 1000)$over"),
-    Form("bigint", "kll_sketch_get_n_bigint(kll_sketch_agg_bigint({bigint})$over)", "count({0})$over"),
+    # Spark may give a null for the sketch of a subquery that matches no row, where fatwood gives an empty one.
     Form(
         "bigint",
-        "tuple_sketch_summary_integer(tuple_sketch_agg_integer(1, {int} % 100)$over)",
+        "coalesce(theta_sketch_estimate(theta_sketch_agg({int} % 1000)$over), 0)",
+        "count(DISTINCT {0} % 1000)$over",
+    ),
+    Form(
+        "bigint", "coalesce(hll_sketch_estimate(hll_sketch_agg({int} % 20)$over), 0)", "count(DISTINCT {0} % 20)$over"
+    ),
+    Form("bigint", "bitmap_count(bitmap_construct_agg({int} % 1000 + 1000)$over)", "count(DISTINCT {0} % 1000)$over"),
+    Form("bigint", "coalesce(kll_sketch_get_n_bigint(kll_sketch_agg_bigint({bigint})$over), 0)", "count({0})$over"),
+    Form(
+        "bigint",
+        "coalesce(tuple_sketch_summary_integer(tuple_sketch_agg_integer(1, {int} % 100)$over), 0)",
         "CAST(coalesce(sum({0} % 100)$over, 0) AS BIGINT)",
     ),
     Form("ints", "max_by({int}, {0}, 3)$over", "list_reverse_sort(max(CAST({0} AS INT), 3)$over)"),
