@@ -14,6 +14,8 @@ from pyspark.sql.pandas import types as pandas_types
 IN_UTC = {"timezone": "UTC"} if "timezone" in inspect.signature(pandas_types.to_arrow_type).parameters else {}
 # The types whose values pyarrow converts to and from pandas without help.
 PLAIN = (types.IntegralType, types.FloatType, types.DoubleType, types.BooleanType, types.StringType)
+# Rows are gathered until there are so many, and then sent to the engine.
+ROWS_IN_A_BATCH = 8192
 MISFITS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError)
 
 

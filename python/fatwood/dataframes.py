@@ -14,12 +14,11 @@ from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession
 
-from fatwood.conversions import encoded_rows
+from fatwood.conversions import ROWS_IN_A_BATCH, encoded_rows
 from fatwood.handles import Handle
 from fatwood.patching import replaces
 from fatwood.serializers import rows_serializer
 
-ROWS_IN_A_BATCH = 8192
 # As in Spark, so many rows are looked at for a column whose first values are null.
 ROWS_TO_INFER_FROM = 100
 # The protocol's number for each format that can be read from lines.

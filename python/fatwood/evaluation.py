@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from fatwood import conversions, table_functions
 from fatwood.channel import Channel
-from fatwood.conversions import batch_of, decoded, encoded
+from fatwood.conversions import ROWS_IN_A_BATCH, batch_of, decoded, encoded
 from fatwood.table_functions import with_keywords
 from fatwood.worker import Command, Request
 
@@ -24,9 +24,6 @@ OF_GROUP_ITERATORS = (215, 216)
 TABLE_FUNCTIONS = (300, 301, 302)
 # The kinds that take and give Arrow's objects, where the others have those of pandas.
 WITH_ARROW = (207, 209, 210, 215, 250, 251, 252, 253, 254)
-
-# The rows of small groups are gathered until there are so many.
-ROWS_IN_A_BATCH = 8192
 
 
 def evaluate(command: Command, request: Request, first: bytes, channel: Channel) -> None:
@@ -55,6 +52,7 @@ def sliced(batches: Iterable[Any], max_rows: int) -> Iterator[Any]:
 
 
 def gathered(batches: Iterable[Any]) -> Iterator[Any]:
+    """The same rows, with the small batches of single groups joined into larger ones."""
     waiting = []
     rows = 0
     for batch in batches:

@@ -10,7 +10,6 @@ from fatwood.worker import Request
 
 # PySpark's number for a table function that takes and gives Arrow's objects.
 WITH_ARROW = 302
-ROWS_IN_A_BATCH = 8192
 
 
 def with_keywords(function: Callable[..., Any], keywords: list[str]) -> Callable[..., Any]:
@@ -98,7 +97,7 @@ class Call:
                 raise TypeError(f"a table function must give tuples, and has given a {type(result).__name__}")
             self.made.append(result)
             self.sources.append(self.position)
-            if len(self.made) >= ROWS_IN_A_BATCH:
+            if len(self.made) >= conversions.ROWS_IN_A_BATCH:
                 yield from self.flush()
 
     def flush(self) -> Iterator[Any]:

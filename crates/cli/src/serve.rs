@@ -73,12 +73,11 @@ pub fn run(serve: Serve) -> Result {
     })?;
     // Clients send a token without TLS only to this very name.
     let address = serving.server.address;
-    let place = if [
-        Ipv4Addr::LOCALHOST.into(),
-        IpAddr::from(Ipv6Addr::LOCALHOST),
-    ]
-    .contains(&address.ip())
-    {
+    let is_localhost = matches!(
+        address.ip(),
+        IpAddr::V4(Ipv4Addr::LOCALHOST) | IpAddr::V6(Ipv6Addr::LOCALHOST)
+    );
+    let place = if is_localhost {
         format!("localhost:{}", address.port())
     } else {
         address.to_string()
@@ -123,7 +122,9 @@ impl Spark {
     pub fn start(&self, options: Options) -> Result<Serving> {
         let notices = Notices::default();
         let watch = Arc::new(Mutex::new(None));
-        let (flags, watching, hear) = (self.clone(), watch.clone(), Arc::new(notices.listener()));
+        let flags = self.clone();
+        let watching = watch.clone();
+        let hear = Arc::new(notices.listener());
         let start = move |wanted: Option<&str>, listener| {
             let mut builder = flags.engine.builder_with(formats::known());
             // The flag and the variable come before the master that a script names.
@@ -136,6 +137,7 @@ impl Spark {
             if let Some(path) = &flags.event_log {
                 builder = builder.event_log(path);
             }
+            // Spark prints nothing for a write, so a script's output stays as it was there.
             let hear = hear.clone();
             let tell = move |event: &Event| {
                 if !matches!(event, Event::RowsWritten { .. }) {

@@ -54,6 +54,7 @@ pub mod internal {
     pub use crate::{
         analyzer::{UPDATE_FIELDS, spark_name},
         api::{ColumnFacts, GlobalViews, Recorded, TableFacts, is_like},
+        column::case_of,
         environment::{TableCall, TableFunction},
         parser::{
             Matching, Merge, MergeAction, MergeClause, NewValue, TABLE_ARGUMENT, all_rows_named,

@@ -22,6 +22,7 @@ use fatwood_functions::{
     types::{DAYS, MICROS, variant},
 };
 
+use super::MICROS_PER_DAY;
 use crate::error::{Result, invalid};
 
 /// The metadata by which Spark tells a variant from a struct.
@@ -200,7 +201,6 @@ pub fn with_layout(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             convert(&micros.computed()?, to)?
         }
         (&MICROS, &DAYS) => {
-            const MICROS_PER_DAY: i64 = 86_400_000_000;
             let days = |micros: i64| IntervalDayTime::new((micros / MICROS_PER_DAY) as i32, 0);
             Arc::new(
                 values

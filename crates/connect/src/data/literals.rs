@@ -16,7 +16,10 @@ use fatwood_sql::{
     },
 };
 
-use super::types::{engine_type, wire_type};
+use super::{
+    MICROS_PER_DAY,
+    types::{engine_type, wire_type},
+};
 use crate::{
     error::{Error, Result, invalid, unsupported},
     protocol::{
@@ -24,8 +27,6 @@ use crate::{
         types::{ArrayLiteral, DecimalLiteral, Literal, LiteralKind},
     },
 };
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// The syntax tree of a literal that a message must have.
 pub fn syntax(literal: Option<&Literal>) -> Result<Expr> {

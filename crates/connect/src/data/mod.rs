@@ -6,3 +6,5 @@ pub(crate) mod literals;
 pub(crate) mod names;
 pub(crate) mod tree;
 pub(crate) mod types;
+
+const MICROS_PER_DAY: i64 = 86_400_000_000;

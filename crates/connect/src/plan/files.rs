@@ -195,12 +195,7 @@ fn read_source(session: &Session, source: DataSource) -> Result<DataFrame> {
             *path = format!("{}/**/{pattern}", path.trim_end_matches('/'));
         }
     }
-    let [first, others @ ..] = &paths[..] else {
-        return Err(invalid("there is no path to read"));
-    };
-    let files = others
-        .iter()
-        .fold(Files::new(first), |files, path| files.and(path));
+    let files = files_at(&paths)?;
     match (
         read_files(session, &format, files, schema.clone(), options),
         schema,
@@ -210,6 +205,16 @@ fn read_source(session: &Session, source: DataSource) -> Result<DataFrame> {
         }
         (outcome, _) => outcome,
     }
+}
+
+/// The files at all these `paths`, of which there must be at least one.
+pub fn files_at(paths: &[String]) -> Result<Files> {
+    let [first, others @ ..] = paths else {
+        return Err(invalid("there is no path to read"));
+    };
+    Ok(others
+        .iter()
+        .fold(Files::new(first), |files, path| files.and(path)))
 }
 
 /// Reads `files`. Types that are inferred come from all the data, so that they never change.

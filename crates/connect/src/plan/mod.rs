@@ -29,6 +29,7 @@ use std::collections::HashMap;
 pub(crate) use catalog::{NewTable, create_table};
 use fatwood_functions::stack::with_room;
 use fatwood_sql::{DataFrame, Session};
+pub(crate) use files::files_at;
 pub(crate) use options::Options;
 pub(crate) use python::{foreign_function, foreign_table_function};
 

@@ -4,11 +4,8 @@ use fatwood_sql::{
     DataFrame,
     functions::expr,
     internal::{
-        ast::{
-            self, BinaryOperator, Expr, FunctionArg, Ident, UnaryOperator, Value,
-            helpers::attached_token::AttachedToken,
-        },
-        call,
+        ast::{self, BinaryOperator, Expr, FunctionArg, Ident, UnaryOperator, Value},
+        call, case_of,
     },
 };
 
@@ -121,7 +118,7 @@ fn plain_call(name: &str, mut values: Vec<Expr>) -> Result<Expr> {
             list: values,
             negated: false,
         },
-        ("when", 2..) => case(values),
+        ("when", 2..) => case_of(values),
         ("distributed_sequence_id", 0) => named(
             tree_of(expr(
                 "CAST(row_number() OVER (ORDER BY monotonically_increasing_id()) AS BIGINT) - 1",
@@ -168,27 +165,6 @@ fn operand(value: Expr) -> Box<Expr> {
         }
         plain => plain,
     })
-}
-
-/// The `CASE` of conditions that are each followed by their value, and then perhaps of a value for `ELSE`.
-fn case(mut parts: Vec<Expr>) -> Expr {
-    let else_result = if parts.len() % 2 == 1 {
-        parts.pop().map(Box::new)
-    } else {
-        None
-    };
-    let mut parts = parts.into_iter();
-    let mut conditions = Vec::new();
-    while let (Some(condition), Some(result)) = (parts.next(), parts.next()) {
-        conditions.push(ast::CaseWhen { condition, result });
-    }
-    Expr::Case {
-        case_token: AttachedToken::empty(),
-        end_token: AttachedToken::empty(),
-        operand: None,
-        conditions,
-        else_result,
-    }
 }
 
 /// Respells a schema that is given as Spark's JSON.

@@ -16,6 +16,9 @@ use crate::error::{Error, Result};
 /// What stands before the traceback in the error for a Python exception.
 pub const FAILURE: &str = "a Python function has failed:\n";
 
+/// The size of the length that stands before each of a worker's frames.
+pub const LENGTH_BYTES: usize = size_of::<i32>();
+
 // The signals that a worker sends in place of a frame's length.
 const WANTS_INPUT: i32 = -1;
 const HAS_ENDED: i32 = -2;
@@ -102,8 +105,8 @@ impl Call {
                     return Err(Error::Closure(Arc::new(io::Error::other(message))));
                 }
                 length => {
-                    let mut frame = vec![0; size_of::<i32>() + length.max(0) as usize];
-                    let (head, body) = frame.split_at_mut(size_of::<i32>());
+                    let mut frame = vec![0; LENGTH_BYTES + length.max(0) as usize];
+                    let (head, body) = frame.split_at_mut(LENGTH_BYTES);
                     head.copy_from_slice(&length.to_be_bytes());
                     worker.fill(body, &self.task)?;
                     return Ok(Some(frame));

@@ -20,14 +20,11 @@ use fatwood_sql::{
 };
 use serde_bytes::ByteBuf;
 
-use super::{Call, Program, Request};
+use super::{Call, LENGTH_BYTES, Program, Request};
 use crate::{
     data::batches::{decode, decode_as, encode_as, with_layout},
     error::{Error, Result},
 };
-
-/// The bytes of a frame's length.
-const HEAD: usize = size_of::<i32>();
 
 /// The function that gives a value of the type `result` for each row, or for each group.
 pub fn scalar_function(
@@ -71,7 +68,7 @@ fn evaluate(
     let mut call = Call::start(program, &request, &encode_as(arguments, &schema)?, &task)?;
     let mut values = None;
     while let Some(frame) = call.next_frame(|| Ok(Vec::new()))? {
-        values = decode(&frame[HEAD..])?.1.pop();
+        values = decode(&frame[LENGTH_BYTES..])?.1.pop();
     }
     match values.as_ref().map(RecordBatch::columns) {
         Some([values]) if values.len() == arguments.num_rows() => with_layout(values, result),
@@ -160,7 +157,7 @@ pub fn map_batches(
                 };
                 let frame = call.next_frame(next_batch)?;
                 frame
-                    .map(|frame| decode_as(&frame[HEAD..], &output))
+                    .map(|frame| decode_as(&frame[LENGTH_BYTES..], &output))
                     .transpose()
             }))
         },

@@ -11,7 +11,7 @@ mod pool;
 mod program;
 mod worker;
 
-pub(crate) use call::{Call, FAILURE, Request};
+pub(crate) use call::{Call, FAILURE, LENGTH_BYTES, Request};
 pub(crate) use frames::{map_batches, scalar_function, table_function};
 pub use package::unpack;
 pub(crate) use pool::end_workers_of;

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use fatwood_core::{
-    Context, Files, Output, Rdd, Storage,
+    Context, Output, Rdd, Storage,
     internal::{Job, Purpose, Site},
 };
 use fatwood_sql::DataFrame;
@@ -22,7 +22,7 @@ use crate::{
         types::engine_schema,
     },
     error::{Result, invalid},
-    plan::Translator,
+    plan::{Translator, files_at},
     python::{Attachment, Interpreter, Role, Updates, end_workers_of},
     session::{Client, Python},
 };
@@ -304,15 +304,6 @@ impl Application {
             Step::Zip { left, right } => steps::joined(self.rdd(left)?.zip(&self.rdd(right)?)),
         })
     }
-}
-
-fn files_at(paths: &[String]) -> Result<Files> {
-    let (first, others) = paths
-        .split_first()
-        .ok_or_else(|| invalid("there is no path to read"))?;
-    Ok(others
-        .iter()
-        .fold(Files::new(first), |files, path| files.and(path)))
 }
 
 /// The frames of the `chosen` partitions of `rdd`, or of all. No task gets a speculative attempt, since

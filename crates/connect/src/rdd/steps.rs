@@ -11,11 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::Frames;
 use crate::{
     error::{Error, Result, invalid},
-    python::{Call, Program, Request},
+    python::{Call, LENGTH_BYTES, Program, Request},
 };
 
-/// The bytes of a frame's length.
-const HEAD: usize = size_of::<i32>();
 /// A chunk of frames ends once it has this many bytes, or as many frames as it may have.
 const CHUNK_BYTES: usize = 1 << 20;
 const CHUNK_FRAMES: usize = 1024;
@@ -34,14 +32,14 @@ pub fn framed(contents: &[&[u8]]) -> Result<Frames> {
 
 /// What one frame holds.
 pub fn content(frame: &[u8]) -> &[u8] {
-    frame.get(HEAD..).unwrap_or_default()
+    frame.get(LENGTH_BYTES..).unwrap_or_default()
 }
 
 /// Cuts `bytes` into its frames.
 pub fn split(mut bytes: &[u8]) -> Result<Vec<Frames>> {
     let mut frames = Vec::new();
-    while let Some(head) = bytes.first_chunk::<HEAD>() {
-        let length = HEAD + u32::from_be_bytes(*head) as usize;
+    while let Some(head) = bytes.first_chunk::<LENGTH_BYTES>() {
+        let length = LENGTH_BYTES + u32::from_be_bytes(*head) as usize;
         let (frame, rest) = bytes
             .split_at_checked(length)
             .ok_or_else(|| invalid("a frame is cut short"))?;

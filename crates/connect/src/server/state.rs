@@ -83,10 +83,13 @@ impl State {
     /// Does `work` for a client. On a private server, the program's other sessions then get the global
     /// temporary views, if it has changed those.
     pub fn sharing_views<R>(&self, client: &Client, work: impl FnOnce() -> R) -> R {
+        if !self.options.is_private {
+            return work();
+        }
         let before = client.engine.global_views();
         let outcome = work();
         let after = client.engine.global_views();
-        if self.options.is_private && after != before {
+        if after != before {
             let mut shared = self.global_views.lock();
             for visit in self.sessions.lock().values() {
                 visit.client.engine.set_global_views(&after);

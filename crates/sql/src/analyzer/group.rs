@@ -165,6 +165,7 @@ impl Analyzer {
                 [ast::GroupByWithModifier::Rollup] => vec![Sql::Rollup(singletons(keys))],
                 [ast::GroupByWithModifier::Cube] => vec![Sql::Cube(singletons(keys))],
                 [ast::GroupByWithModifier::GroupingSets(sets)] => {
+                    // The plus marks these as the only sets, as `only_sets` reads it. The keys just give their order.
                     let only_these = Sql::UnaryOp {
                         op: ast::UnaryOperator::Plus,
                         expr: sets.clone().into(),

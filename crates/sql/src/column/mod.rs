@@ -341,28 +341,7 @@ impl Case {
 
 impl From<Case> for Column {
     fn from(Case(parts): Case) -> Self {
-        Self::from_parts(parts, |mut parts| {
-            let has_else = parts.len() % 2 == 1;
-            let else_result = if has_else {
-                parts.pop().map(Box::new)
-            } else {
-                None
-            };
-            let conditions = parts
-                .chunks(2)
-                .map(|pair| ast::CaseWhen {
-                    condition: pair[0].clone(),
-                    result: pair[1].clone(),
-                })
-                .collect();
-            Expr::Case {
-                case_token: AttachedToken::empty(),
-                end_token: AttachedToken::empty(),
-                operand: None,
-                conditions,
-                else_result,
-            }
-        })
+        Self::from_parts(parts, case_of)
     }
 }
 
@@ -418,4 +397,25 @@ fn operand(expr: Expr) -> Box<Expr> {
         }
         plain => plain,
     })
+}
+
+/// The `CASE` of conditions that are each followed by their value, and then perhaps of a value for `ELSE`.
+pub fn case_of(mut parts: Vec<Expr>) -> Expr {
+    let else_result = if parts.len() % 2 == 1 {
+        parts.pop().map(Box::new)
+    } else {
+        None
+    };
+    let mut parts = parts.into_iter();
+    let mut conditions = Vec::new();
+    while let (Some(condition), Some(result)) = (parts.next(), parts.next()) {
+        conditions.push(ast::CaseWhen { condition, result });
+    }
+    Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: None,
+        conditions,
+        else_result,
+    }
 }

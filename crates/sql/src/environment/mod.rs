@@ -187,18 +187,14 @@ impl Environment {
 
     /// The names of all the functions that a query may call.
     pub fn function_names(&self) -> impl Iterator<Item = &str> {
-        let own = (self.functions.keys())
-            .chain(self.temporary_functions.keys())
-            .chain(
-                self.foreign_functions
-                    .keys()
-                    .filter(|name| !name.contains('\0')),
-            )
-            .chain(
-                self.table_functions
-                    .keys()
-                    .filter(|name| !name.contains('\0')),
-            );
+        // A function that a Spark client sends with one call has a hidden name, which holds a NUL.
+        let of_client = self
+            .foreign_functions
+            .keys()
+            .chain(self.table_functions.keys());
+        let registered = of_client.filter(|name| !name.contains('\0'));
+        let own = self.functions.keys().chain(self.temporary_functions.keys());
+        let own = own.chain(registered);
         let stored = self.catalog.keys().filter_map(|key| key.strip_prefix('\0'));
         // The closure shortens the `'static` lifetime to that of the other names.
         let built_in = fatwood_functions::library::names().map(|name| -> &str { name });

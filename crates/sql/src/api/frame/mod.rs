@@ -181,8 +181,7 @@ impl DataFrame {
 
     /// The columns as Arrow's schema. Unlike [`schema`](Self::schema), it leaves inferred types
     /// free to change.
-    #[doc(hidden)]
-    pub fn arrow_schema(&self) -> Result<SchemaRef> {
+    pub(crate) fn arrow_schema(&self) -> Result<SchemaRef> {
         let Analyzed { rows, analyzer, .. } = self.analyzed()?;
         Ok(analyzer.with_units(rows.clone()).schema())
     }

@@ -204,13 +204,7 @@ impl Session {
     /// The numbers from `start` up to but not including `end`, `step` apart, in a column named
     /// `id`.
     pub fn range_by(&self, start: i64, end: i64, step: i64) -> Result<DataFrame> {
-        let range = Operation::Range {
-            start,
-            end,
-            step,
-            partitions: None,
-        };
-        DataFrame::start(self, Unresolved::source(&self.environment(), range))
+        self.range_in(start, end, step, None)
     }
 
     /// Makes files a temporary view. They are listed by each query that uses it, and not before.

@@ -1,8 +1,6 @@
 //! What the Spark Connect server needs of a session, beside its public methods.
 
-use std::collections::BTreeMap;
-
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use fatwood_functions::{library::ForeignFunction, stack::with_deep_stack};
 use parking_lot::Mutex;
@@ -11,12 +9,12 @@ use super::Run;
 use crate::{
     DataFrame, Result, Session,
     environment::{Settings, TableFunction, Unresolved},
-    parser::GLOBAL_VIEWS,
-    parser::{Merge, ast},
+    parser::{GLOBAL_VIEWS, Merge, ast},
     plan::Operation,
 };
 
-fn is_global(view: &str) -> bool {
+/// Whether the temporary `view`, whose name is in lower case, is a global one.
+pub(super) fn is_global(view: &str) -> bool {
     view.split_once('.')
         .is_some_and(|(database, _)| database == GLOBAL_VIEWS)
 }

@@ -4,7 +4,7 @@
 use arrow::array::StringArray;
 use fatwood_formats::internal::folder_name;
 
-use super::{Run, show::is_like};
+use super::{Run, show::is_like, spark_client::is_global};
 use crate::{
     Column, DataFrame, DataType, Result, Session,
     catalog::{Definition, database_key, split_key},
@@ -49,7 +49,7 @@ impl Session {
             .cached
             .contains_key(&environment.full_name(name));
         if self.has_temporary_view(name) {
-            let is_global = name.to_lowercase().starts_with(&format!("{GLOBAL_VIEWS}."));
+            let is_global = is_global(&name.to_lowercase());
             return Ok(Some(TableFacts {
                 name: own_name(name).to_owned(),
                 database: is_global.then(|| GLOBAL_VIEWS.to_owned()),
