@@ -109,6 +109,38 @@ fn delete_and_update_rewrite_only_the_files_that_they_touch() {
 }
 
 #[test]
+fn a_subquery_in_a_condition_is_computed_once() {
+    let lake = Lake::new();
+    lake.rows(
+        "CREATE TABLE numbers USING delta AS SELECT id, 0 AS n FROM range(1000);
+         CREATE VIEW half AS SELECT id FROM range(1000) WHERE rand() < 0.5",
+    );
+    for change in [
+        "UPDATE numbers SET n = 1 WHERE id IN (SELECT id FROM half)",
+        "UPDATE numbers SET n = 2 WHERE id IN (SELECT id FROM numbers TABLESAMPLE (50 PERCENT))",
+        "MERGE INTO numbers t USING range(1000) s ON t.id = s.id \
+         WHEN MATCHED AND t.id IN (SELECT id FROM half) THEN UPDATE SET n = 3",
+    ] {
+        let counts = "SELECT count(*), count(DISTINCT id) FROM numbers";
+        assert_eq!(lake.rows(&format!("{change}; {counts}")), "1000,1000");
+    }
+    lake.refuses(
+        "DELETE FROM trees t WHERE EXISTS (SELECT 1 FROM half WHERE half.id = t.id)",
+        "another answer each time",
+    );
+    lake.rows(
+        "CREATE VIEW tagged AS SELECT id, uuid() AS tag FROM range(1);
+         DELETE FROM numbers n WHERE EXISTS (SELECT 1 FROM tagged WHERE tagged.id = n.id)",
+    );
+    assert_eq!(
+        lake.after(
+            "DECLARE wood = 'ash'; DELETE FROM trees WHERE EXISTS (SELECT 1 WHERE wood = 'oak')"
+        ),
+        "2,hill,elm 3,bog,ash 4,,fir"
+    );
+}
+
+#[test]
 fn merge_gives_each_row_to_the_first_clause_that_applies() {
     let lake = Lake::new();
     let merged = lake.after(
@@ -173,6 +205,11 @@ fn an_overwrite_replaces_all_rows_some_partitions_or_what_a_condition_chooses() 
         lake.after("INSERT OVERWRITE trees SELECT id + 1, site, wood FROM trees"),
         "4,bog,ash 10,bog,bay"
     );
+    let error = lake.0.error(
+        "fatwood sql \"SELECT 'hill' AS site, 1 AS a\" -o trees --format delta --partition-by site \
+         --overwrite-partitions --output-option overwriteSchema=true",
+    );
+    assert!(error.contains("an overwrite of the whole table"), "{error}");
     assert_eq!(lake.after("TRUNCATE TABLE trees"), "");
 }
 
@@ -325,6 +362,50 @@ fn optimize_joins_files_and_vacuum_deletes_only_those_that_no_recent_version_nee
 }
 
 #[test]
+fn vacuum_keeps_files_for_as_long_as_the_table_or_the_statement_asks() {
+    const KEY: &str = "'delta.deletedFileRetentionDuration'";
+    let lake = Lake::with(&format!(
+        "TBLPROPERTIES ({KEY} = 'INTERVAL 1 WEEK 23 days')"
+    ));
+    let rewrite_log = |from: &str, to: &str| {
+        lake.0
+            .output(&format!("sed -i 's/{from}/{to}/' trees/_delta_log/*.json"));
+    };
+    assert!(
+        lake.rows("SHOW TBLPROPERTIES trees")
+            .contains("interval 30 days")
+    );
+
+    // A file was removed ten days ago, and the retention is spelled as Spark allows.
+    lake.rows("DELETE FROM trees WHERE site = 'bog'");
+    let then = "'$(date -d '10 days ago' +%s000)'";
+    rewrite_log(
+        "\"deletionTimestamp\":[0-9]*",
+        &format!("\"deletionTimestamp\":{then}"),
+    );
+    lake.0
+        .output("find trees -name '*.parquet' | xargs touch -d 2020-01-01");
+    rewrite_log("interval 30 days", "30 DAYS");
+    assert_eq!(lake.rows("VACUUM trees"), "");
+    rewrite_log("30 DAYS", "a while");
+    lake.refuses("VACUUM trees", "'a while' is no value");
+
+    // The checkpoint of this version forgets the file.
+    lake.rows(&format!(
+        "ALTER TABLE trees SET TBLPROPERTIES ({KEY} = '7 days', 'delta.checkpointInterval' = 3)"
+    ));
+    assert_eq!(lake.rows("VACUUM trees RETAIN 720 HOURS"), "");
+    lake.0.write("trees/_change_data/old.parquet", "");
+    lake.0
+        .output("touch -d 2020-01-01 trees/_change_data/old.parquet");
+    let deleted = lake.rows("VACUUM trees");
+    assert!(
+        deleted.contains("site=bog") && deleted.contains("old.parquet"),
+        "{deleted}"
+    );
+}
+
+#[test]
 fn constraints_hold_for_old_and_new_rows() {
     let lake = Lake::new();
     lake.refuses("INSERT INTO trees VALUES (NULL, 'bog', 'yew')", "NOT NULL");
@@ -335,6 +416,10 @@ fn constraints_hold_for_old_and_new_rows() {
     lake.refuses(
         "ALTER TABLE trees ADD CONSTRAINT small CHECK (id < 3)",
         "for 2 of",
+    );
+    lake.refuses(
+        "ALTER TABLE trees ADD CONSTRAINT named CHECK (\"wood\" <> '')",
+        "in backticks",
     );
     lake.rows("ALTER TABLE trees ADD CONSTRAINT small CHECK (id < 5)");
     lake.refuses("UPDATE trees SET id = id + 1", "the constraint small");
@@ -364,6 +449,29 @@ fn columns_are_renamed_and_dropped_once_they_are_mapped() {
     assert!(
         statement.contains("`wood` INT COMMENT 'rings'") && statement.contains("BY (`place`)"),
         "{statement}"
+    );
+}
+
+#[test]
+fn column_mapping_raises_the_readers_version_and_spares_generated_columns() {
+    let lake = Lake::new();
+    lake.commit(
+        2,
+        r#"{"protocol":{"minReaderVersion":1,"minWriterVersion":6}}"#,
+    );
+    lake.rows("ALTER TABLE trees SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name')");
+    let latest = "trees/_delta_log/*03.json";
+    let commit = lake.0.output(&format!("cat {latest}"));
+    assert!(commit.contains(r#""minReaderVersion":2"#), "{commit}");
+
+    let key = r#"\\"metadata\\":{"#;
+    let generated = r#"\\"delta.generationExpression\\":\\"length(wood)\\","#;
+    lake.0
+        .output(&format!("sed -i 's/{key}/&{generated}/' {latest}"));
+    lake.refuses("ALTER TABLE trees DROP COLUMN wood", "generatedColumns");
+    lake.refuses(
+        "ALTER TABLE trees RENAME COLUMN wood TO kind",
+        "generatedColumns",
     );
 }
 

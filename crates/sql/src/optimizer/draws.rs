@@ -32,6 +32,12 @@ pub(super) fn drawn_once(plan: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> {
     Ok(Cow::Owned(rewritten.data))
 }
 
+/// Whether any node of `plan`, or of a subquery in it, has a draw whose value is used.
+pub(crate) fn has_draws(plan: &LogicalPlan) -> crate::Result<bool> {
+    let draws = |node: &LogicalPlan| node.expressions().iter().any(has_draw);
+    Ok(has_node(plan, draws) && has_node(&super::optimize(plan)?, draws))
+}
+
 /// Pushes a limit down, but not below a value that depends on a row's partition and its place there. A
 /// limit gathers its rows in one partition, so the first rows would not be those of the whole result.
 pub(super) fn unless_rows_must_stay(

@@ -16,6 +16,7 @@ use std::borrow::Cow;
 
 use datafusion_expr::LogicalPlan;
 pub(crate) use display::readable;
+pub(crate) use draws::has_draws;
 use fatwood_functions::error::Translate;
 
 use crate::{Error, Result};

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use super::{
     actions::Metadata,
     engine::milliseconds,
-    features::{self, CONSTRAINT, LAST_COLUMN_ID, MAPPING_MODE},
+    features::{self, CONSTRAINT, INVARIANT, LAST_COLUMN_ID, MAPPING_MODE},
+    retention,
     schema::{self, COMMENT, Column, Mapping, in_backticks},
 };
 
@@ -50,7 +51,7 @@ pub(super) fn checks(metadata: &Metadata) -> Result<Vec<(String, String)>> {
 
     let mut invariants = Vec::new();
     schema::visit_all(&mut columns, &mut |column| {
-        let invariant = column.metadata.get("delta.invariants");
+        let invariant = column.metadata.get(INVARIANT);
         invariants.extend(invariant.map(|invariant| (column.name.clone(), invariant.clone())));
     });
     for (name, invariant) in invariants {
@@ -103,6 +104,10 @@ pub(super) fn applied(old: &Metadata, new: &Definition, replaces: bool) -> Resul
     } else {
         schema::parse(&old.schema_string)?
     };
+    let is_dropped = |column: &Column| new.position(&column.name).is_none();
+    if columns.iter().any(is_dropped) {
+        features::check_names_may_change(&columns)?;
+    }
     let mut last_id = (old.configuration.get(LAST_COLUMN_ID))
         .and_then(|id| id.parse().ok())
         .unwrap_or(0);
@@ -152,14 +157,15 @@ fn configuration(
 ) -> Result<BTreeMap<String, String>> {
     let mut configuration = BTreeMap::new();
     for (key, value) in &new.properties {
-        let is_unchanged = old.configuration.get(key) == Some(value);
-        let key = if is_unchanged {
-            key.clone()
-        } else {
-            features::settable_property(key)?
-        };
-        if is_unchanged || features::is_stored(&key, value)? {
-            configuration.insert(key, value.clone());
+        // A retention that the kernel misreads is spelled anew.
+        let is_misread = key == retention::DELETED_FILES && !retention::is_known_to_kernel(old);
+        if old.configuration.get(key) == Some(value) && !is_misread {
+            configuration.insert(key.clone(), value.clone());
+            continue;
+        }
+        let key = features::settable_property(key)?;
+        if let Some(value) = features::stored_value(&key, value)? {
+            configuration.insert(key, value);
         }
     }
     for (name, condition) in &new.constraints {
@@ -215,6 +221,7 @@ pub(super) fn renamed(metadata: &Metadata, old: &str, new: &str) -> Result<Metad
     }
     let mut metadata = metadata.clone();
     let mut columns = schema::parse(&metadata.schema_string)?;
+    features::check_names_may_change(&columns)?;
     let names = columns.iter_mut().map(|column| &mut column.name);
     for name in names.chain(&mut metadata.partition_columns) {
         if name == old {

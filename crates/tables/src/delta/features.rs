@@ -8,6 +8,7 @@ use fatwood_formats::{Error, Result, table::Effect};
 
 use super::{
     actions::{Metadata, Protocol},
+    retention,
     schema::{self, Column, Mapping},
 };
 
@@ -20,6 +21,10 @@ pub(super) const CHECKPOINT_INTERVAL: &str = "delta.checkpointInterval";
 const APPEND_ONLY: &str = "delta.appendOnly";
 const CHANGE_FEED: &str = "delta.enableChangeDataFeed";
 const DELETION_VECTORS: &str = "delta.enableDeletionVectors";
+
+/// The keys in a column's metadata that hold an expression.
+const GENERATION: &str = "delta.generationExpression";
+pub(super) const INVARIANT: &str = "delta.invariants";
 
 /// The versions of the protocol that list their features by name.
 const LISTING_READER: u32 = 3;
@@ -56,7 +61,7 @@ const FOR_WRITERS: [&str; 9] = [
 /// The features that we lack, each with the key in a column's metadata that uses it.
 const COLUMN_FEATURES: [(&str, &str); 3] = [
     ("allowColumnDefaults", "CURRENT_DEFAULT"),
-    ("generatedColumns", "delta.generationExpression"),
+    ("generatedColumns", GENERATION),
     ("identityColumns", "delta.identity.start"),
 ];
 
@@ -82,7 +87,7 @@ const SETTABLE: [&str; 16] = [
     "delta.autoOptimize.optimizeWrite",
     "delta.dataSkippingNumIndexedCols",
     "delta.dataSkippingStatsColumns",
-    "delta.deletedFileRetentionDuration",
+    retention::DELETED_FILES,
     "delta.enableExpiredLogCleanup",
     "delta.logRetentionDuration",
     "delta.minReaderVersion",
@@ -152,6 +157,19 @@ pub(super) fn check_effect(metadata: &Metadata, columns: &[Column], effect: Effe
     }
 }
 
+/// Fails if a column may be named by an expression that we cannot rewrite, and is about to lose its name.
+pub(super) fn check_names_may_change(columns: &[Column]) -> Result<()> {
+    for (feature, key) in [("generatedColumns", GENERATION), ("invariants", INVARIANT)] {
+        if columns
+            .iter()
+            .any(|column| column.metadata.contains_key(key))
+        {
+            return Err(lacking(feature, "renaming or dropping a column of"));
+        }
+    }
+    Ok(())
+}
+
 /// Whether a property is `true`.
 pub(super) fn is_on(metadata: &Metadata, key: &str) -> bool {
     let value = metadata.configuration.get(key);
@@ -203,31 +221,40 @@ pub(super) fn settable_property(key: &str) -> Result<String> {
     }
 }
 
-/// Checks the new value of a property, and says whether the log keeps it. A version of the protocol is not
-/// kept, since that follows from the features that the table uses.
-pub(super) fn is_stored(key: &str, value: &str) -> Result<bool> {
-    let parsed = TableProperties::from([(key, value)]);
-    let is_known_to_kernel = key.starts_with("delta.") && !key.starts_with(CONSTRAINT);
+/// The new value of a property as the log keeps it. A version of the protocol is not kept, since that follows
+/// from the features that the table uses.
+pub(super) fn stored_value(key: &str, value: &str) -> Result<Option<String>> {
     if ["delta.minReaderVersion", "delta.minWriterVersion"].contains(&key) {
-        Ok(false)
-    } else if is_known_to_kernel && !parsed.unknown_properties.is_empty() {
-        Err(Error::refused(format!(
-            "'{value}' is no value of the property {key}"
-        )))
-    } else {
-        Ok(true)
+        return Ok(None);
     }
+    let invalid = || Error::refused(format!("'{value}' is no value of the property {key}"));
+    let is_known_to_kernel = key.starts_with("delta.") && !key.starts_with(CONSTRAINT);
+    if is_known_to_kernel && key.ends_with("RetentionDuration") {
+        let length = retention::parse(value).ok_or_else(invalid)?;
+        return Ok(Some(retention::spell(length)));
+    }
+    let parsed = TableProperties::from([(key, value)]);
+    if is_known_to_kernel && !parsed.unknown_properties.is_empty() {
+        return Err(invalid());
+    }
+    Ok(Some(value.to_owned()))
 }
 
 /// The features that a protocol lists or implies.
 fn of(protocol: &Protocol) -> BTreeSet<&str> {
-    match &protocol.writer_features {
-        Some(features) => features.iter().map(String::as_str).collect(),
-        None => IMPLIED
-            .into_iter()
-            .filter_map(|(name, since)| (since <= protocol.min_writer_version).then_some(name))
-            .collect(),
+    if let Some(features) = &protocol.writer_features {
+        return features.iter().map(String::as_str).collect();
     }
+    let mut implied = BTreeSet::new();
+    for (name, since) in IMPLIED {
+        if since <= protocol.min_writer_version {
+            implied.insert(name);
+        }
+    }
+    if protocol.min_reader_version < 2 {
+        implied.remove("columnMapping");
+    }
+    implied
 }
 
 /// The features that a table with this metadata uses.

@@ -11,6 +11,7 @@ mod engine;
 mod features;
 mod history;
 mod log;
+mod retention;
 mod schema;
 mod snapshot;
 mod statistics;

@@ -22,7 +22,7 @@ use super::{
     engine::{Stores, from_kernel, milliseconds},
     features::{self, CHECKPOINT_INTERVAL, COMMIT_TIMESTAMPS},
     log::{LOG_FOLDER, Log, no_table},
-    schema,
+    retention, schema,
     snapshot::DeltaSnapshot,
     statistics::Statistics,
     vacuum, values,
@@ -229,14 +229,19 @@ impl DeltaTransaction {
 
     /// Writes a checkpoint if `version` is due for one. Gives a warning if that fails.
     fn checkpoint_if_due(&self, version: u64) -> Option<String> {
-        let configuration = &self.target.as_ref()?.metadata.configuration;
-        let interval = (configuration.get(CHECKPOINT_INTERVAL))
+        let metadata = &self.target.as_ref()?.metadata;
+        let interval = (metadata.configuration.get(CHECKPOINT_INTERVAL))
             .and_then(|interval| interval.parse().ok())
             .unwrap_or(DEFAULT_CHECKPOINT_INTERVAL);
         if version == 0 || !version.is_multiple_of(interval) {
             return None;
         }
-        let error = self.log.write_checkpoint(version).err()?;
+        let error = if retention::is_known_to_kernel(metadata) {
+            self.log.write_checkpoint(version).err()?.to_string()
+        } else {
+            let key = retention::DELETED_FILES;
+            format!("for that, set {key} again, so that it is spelled as all engines read it")
+        };
         Some(format!(
             "version {version} is committed, but has no checkpoint: {error}"
         ))

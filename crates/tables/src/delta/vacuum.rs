@@ -15,11 +15,13 @@ use super::{
     actions::{Action, DeletionVector, recast},
     engine::{Stores, from_kernel, milliseconds, path_of},
     log::{LOG_FOLDER, parse_rows},
+    retention,
     snapshot::DeltaSnapshot,
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
-const DEFAULT_RETENTION: Duration = HOUR.saturating_mul(7 * 24);
+/// The folder of a change data feed. Only the commit that has written such a file names it.
+const CHANGES_FOLDER: &str = "_change_data";
 
 /// The files in the table's folder that are older than the retention, and that no version within it needs.
 pub(super) fn needless_files(
@@ -27,11 +29,7 @@ pub(super) fn needless_files(
     retention: Option<Duration>,
     is_checked: bool,
 ) -> Result<Vec<String>> {
-    let own = table
-        .state
-        .table_properties()
-        .deleted_file_retention_duration;
-    let own = own.unwrap_or(DEFAULT_RETENTION);
+    let own = retention::of_deleted_files(&table.metadata)?;
     let retention = retention.unwrap_or(own);
     if is_checked && retention < own {
         let hours = own.div_duration_f64(HOUR);
@@ -46,8 +44,12 @@ pub(super) fn needless_files(
         .unwrap_or(UNIX_EPOCH);
     let needed = needed_names(table, milliseconds(cutoff))?;
     let folder = table.log.folder();
-    let is_visited =
-        |name: &str| !name.starts_with(['_', '.']) || name.contains('=') || is_data(name);
+    let is_visited = |name: &str| {
+        !name.starts_with(['_', '.'])
+            || name.contains('=')
+            || name == CHANGES_FOLDER
+            || is_data(name)
+    };
     let mut paths = Vec::new();
     for file in store::files_beneath(&folder, &is_visited)? {
         let name = name_of(&file.path);
@@ -91,18 +93,29 @@ fn needed_names(table: &DeltaSnapshot, cutoff: i64) -> Result<HashSet<String>> {
     for file in table.files()? {
         keep(&file.add.path, &file.add.deletion_vector)?;
     }
-    let batches = table
-        .state
-        .log_segment()
-        .read_actions(&Stores, LOG_REMOVE_SCHEMA.clone());
-    for batch in batches.map_err(from_kernel)? {
-        let rows = FilteredEngineData::with_all_rows_selected(batch.map_err(from_kernel)?.actions);
-        for action in parse_rows::<Action>(rows)? {
-            if let Some(remove) = action.remove
-                && remove.deletion_timestamp.is_none_or(|time| time > cutoff)
-            {
+    let mut keep_if_recent = |actions: Vec<Action>| -> Result<()> {
+        for remove in actions.into_iter().filter_map(|action| action.remove) {
+            if remove.deletion_timestamp.is_none_or(|time| time > cutoff) {
                 keep(&remove.path, &remove.deletion_vector)?;
             }
+        }
+        Ok(())
+    };
+    let segment = table.state.log_segment();
+    let batches = segment.read_actions(&Stores, LOG_REMOVE_SCHEMA.clone());
+    for batch in batches.map_err(from_kernel)? {
+        let rows = FilteredEngineData::with_all_rows_selected(batch.map_err(from_kernel)?.actions);
+        keep_if_recent(parse_rows(rows)?)?;
+    }
+
+    // A checkpoint has forgotten the files that were removed before the retention of its own time.
+    for (version, file) in table.log.commits()? {
+        let is_in_checkpoint = segment
+            .checkpoint_version
+            .is_some_and(|last| version <= last);
+        let is_recent = store::modified(&file).is_none_or(|time| milliseconds(time) > cutoff);
+        if is_in_checkpoint && is_recent {
+            keep_if_recent(table.log.read_commit(version)?.unwrap_or_default())?;
         }
     }
     Ok(names)

@@ -232,6 +232,12 @@ impl DataFrame {
         Ok(self.analyzed()?.rows.streaming_limit())
     }
 
+    /// Whether the rows depend on a function such as `rand`, also in a view or a subquery.
+    pub(crate) fn has_draws(&self) -> Result<bool> {
+        let plan = &self.analyzed()?.rows.plan;
+        with_deep_stack(|| crate::optimizer::has_draws(plan))
+    }
+
     /// The optimised plan of the DataFrame, for one action.
     fn optimized(&self) -> Result<Plan> {
         let rows = self.analyzed()?.for_action()?;

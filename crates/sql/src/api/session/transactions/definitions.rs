@@ -17,7 +17,7 @@ use super::{
     super::{Run, tables::already_exists},
     Changing, Filling, TableOptions,
     insertion::columns_of,
-    rewriting::Choice,
+    template::check_nothing_is_drawn,
 };
 use crate::{
     Column, DataFrame, Error, Result,
@@ -215,6 +215,16 @@ impl Changing<'_> {
                 "DROP COLUMNS"
             }
             Alteration::AddConstraint(name, condition) => {
+                let quotes = self.run.environment.settings.quotes;
+                if parser::expression(condition, quotes)?
+                    != parser::expression(condition, Quotes::Text)?
+                {
+                    return Err(Error::Plan(
+                        "a constraint is stored in Spark's SQL, so write its names in backticks, and not in \
+                         double quotes"
+                            .into(),
+                    ));
+                }
                 if definition
                     .constraints
                     .insert(name.to_lowercase(), condition.clone())
@@ -290,9 +300,10 @@ impl Changing<'_> {
 
         for text in conditions {
             let condition = parser::expression(&text, Quotes::Text)?;
-            Choice::new("table", Some(&condition))?;
             let is_broken = ast::Expr::IsNotTrue(Box::new(ast::Expr::Nested(Box::new(condition))));
-            let count = self.rows(None)?.filter(Column::leaf(is_broken))?.count()?;
+            let broken = self.rows(None)?.filter(Column::leaf(is_broken))?;
+            check_nothing_is_drawn(&broken)?;
+            let count = broken.count()?;
             if count > 0 {
                 return Err(Error::Plan(format!(
                     "{text} is not true for {count} of the table's rows"

@@ -95,17 +95,21 @@ impl Changing<'_> {
         if mode == SaveMode::OverwritePartitions {
             options.overwrite_mode = Some(PartitionOverwriteMode::Dynamic);
         }
-        let keeps_some = options.replace_where.is_some() || !overwrites;
+        let usual_mode = self.run.environment.settings.partition_overwrite_mode;
+        let is_dynamic =
+            options.overwrite_mode.unwrap_or(usual_mode) == PartitionOverwriteMode::Dynamic;
+        let old = self.placed(self.transaction.definition())?;
+        let has_partitions = old.as_ref().is_some_and(|old| !old.partition_by.is_empty());
+        let keeps_some =
+            options.replace_where.is_some() || !overwrites || (is_dynamic && has_partitions);
         if self.exists() && options.overwrites_schema && keeps_some {
             return Err(Error::Plan(
-                "overwriteSchema needs an overwrite of the whole table".into(),
+                "overwriteSchema needs an overwrite of the whole table, and not of some rows or partitions".into(),
             ));
         }
 
         let rows = rows.settled()?;
-        let mut definition = self
-            .placed(self.transaction.definition())?
-            .unwrap_or_default();
+        let mut definition = old.unwrap_or_default();
         if !self.exists() || options.overwrites_schema {
             definition.columns = columns_of(&rows)?;
             definition.partition_by = partition_by.to_vec();
@@ -200,7 +204,8 @@ impl Changing<'_> {
             {
                 Some(condition) => {
                     let alias = parser::own_name(&target.name);
-                    self.remove_rows(&Choice::new(alias, Some(&condition))?)?;
+                    let choice = Choice::new(&mut self, alias, Some(&condition))?;
+                    self.remove_rows(&choice)?;
                     self.note_condition(Some(&condition));
                 }
                 None if is_dynamic => self.change.replaces_partitions = true,

@@ -11,7 +11,7 @@ use super::{
     super::Run,
     Changing, Filling,
     rewriting::{Touched, check_one_row_each, counts_by_file, updated_columns},
-    template::{SOURCE, TARGET, Template},
+    template::{SOURCE, TARGET, Template, check_nothing_is_drawn},
 };
 use crate::{
     DataFrame, Error, Result,
@@ -64,7 +64,7 @@ impl Run<'_> {
         } else {
             Effect::ChangesRows
         })?;
-        let queries = Queries::new(self, merge, source, &table.columns()?, &old_columns)?;
+        let queries = Queries::new(self, merge, &mut table, source, &old_columns)?;
         let all_rows = table.rows(None)?;
         // A mistake in a clause is an error even if it applies to no row.
         for rows in queries.new_rows(&table, &all_rows, &all_rows)? {
@@ -74,6 +74,7 @@ impl Run<'_> {
         let mut touched = Touched::default();
         let mut matches = 0;
         for step in &queries.steps {
+            check_nothing_is_drawn(&queries.of_step(step, &all_rows, "1", "")?)?;
             if let Some(values) = &step.values {
                 check_one_row_each(values, |more| queries.of_step(step, &all_rows, "1", more))?;
             }
@@ -146,21 +147,23 @@ fn wanted_columns(merge: &Merge, source: &DataFrame) -> Result<Fields> {
 }
 
 impl<'a> Queries<'a> {
-    /// `columns` are the table's, and `old_columns` those that it had before the statement.
+    /// `old_columns` are those that the table had before the statement.
     fn new(
         run: &'a Run<'a>,
         merge: &Merge,
+        table: &mut Changing,
         source: DataFrame,
-        columns: &Fields,
         old_columns: &Fields,
     ) -> Result<Self> {
         let mut template = Template::default();
-        let on = template.hold_condition(Some(&merge.on))?;
+        let on = template.hold_condition(table, Some(&source), Some(&merge.on))?;
+        let columns = &table.columns()?;
         let source_columns = source.arrow_schema()?.fields().clone();
 
         let mut steps = Vec::<Step>::new();
         for clause in &merge.clauses {
-            let condition = template.hold_condition(clause.condition.as_ref())?;
+            let condition =
+                template.hold_condition(table, Some(&source), clause.condition.as_ref())?;
             let earlier = steps.iter().filter(|step| step.matching == clause.matching);
             let guard = earlier.map(|step| format!("{} IS NOT TRUE", step.condition));
             let guard = Vec::from_iter(guard.chain([condition.clone()])).join(" AND ");

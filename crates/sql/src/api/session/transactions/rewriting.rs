@@ -13,7 +13,7 @@ use fatwood_functions::error::suggest;
 use super::{
     super::Run,
     Changing, FILE, Filling,
-    template::{TARGET, Template},
+    template::{TARGET, Template, check_nothing_is_drawn},
 };
 use crate::{
     DataFrame, Error, Result,
@@ -38,9 +38,9 @@ pub(super) struct Choice {
 }
 
 impl Choice {
-    pub fn new(alias: &str, condition: Option<&ast::Expr>) -> Result<Self> {
+    pub fn new(table: &mut Changing, alias: &str, condition: Option<&ast::Expr>) -> Result<Self> {
         let mut template = Template::default();
-        let condition = template.hold_condition(condition)?;
+        let condition = template.hold_condition(table, None, condition)?;
         Ok(Self {
             template,
             alias: in_backticks(alias),
@@ -96,7 +96,8 @@ impl Touched {
 impl Run<'_> {
     pub(in super::super) fn delete(&self, rows: &ChosenRows) -> Result<()> {
         let mut table = self.begin(&rows.table, "DELETE")?;
-        table.remove_rows(&Choice::new(&rows.alias, rows.condition.as_ref())?)?;
+        let choice = Choice::new(&mut table, &rows.alias, rows.condition.as_ref())?;
+        table.remove_rows(&choice)?;
         table.note_condition(rows.condition.as_ref());
         table.commit("DELETE")
     }
@@ -104,7 +105,7 @@ impl Run<'_> {
     pub(in super::super) fn update(&self, rows: &ChosenRows, values: &[NewValue]) -> Result<()> {
         let mut table = self.begin(&rows.table, "UPDATE")?;
         let layout = table.layout(Effect::ChangesRows)?;
-        let mut choice = Choice::new(&rows.alias, rows.condition.as_ref())?;
+        let mut choice = Choice::new(&mut table, &rows.alias, rows.condition.as_ref())?;
         let columns = table.columns()?;
         let new_values = updated_columns(
             &columns,
@@ -144,6 +145,7 @@ impl Changing<'_> {
     fn find(&mut self, choice: &Choice) -> Result<(Vec<FileInfo>, u64)> {
         let (values, grouping) = counts_by_file();
         let counts = choice.chosen(self.run, &self.rows(None)?, &values, &grouping)?;
+        check_nothing_is_drawn(&counts)?;
         self.note_read(&counts)?;
         let touched = Touched::by(&counts)?;
         Ok((touched.among(&self.parts()?), touched.rows))

@@ -3,9 +3,9 @@
 
 use std::{ops::ControlFlow, sync::Arc};
 
-use sqlparser::ast::{visit_expressions, visit_expressions_mut};
+use sqlparser::ast::{VisitMut, VisitorMut, visit_expressions_mut};
 
-use super::super::Run;
+use super::{super::Run, Changing};
 use crate::{
     DataFrame, Error, Result,
     parser::{self, Quotes, ast},
@@ -15,49 +15,71 @@ use crate::{
 pub(super) const TARGET: &str = "`fatwood:target`";
 pub(super) const SOURCE: &str = "`fatwood:source`";
 
-/// The functions that give another answer each time.
-const RANDOM: [&str; 8] = [
-    "monotonically_increasing_id",
-    "rand",
-    "randn",
-    "random",
-    "randstr",
-    "shuffle",
-    "uniform",
-    "uuid",
-];
-
 /// The expressions that the text of some queries stands for.
 #[derive(Default)]
-pub(super) struct Template(Vec<ast::Expr>);
+pub(super) struct Template {
+    expressions: Vec<ast::Expr>,
+    /// The rows of the subqueries in conditions, each by the name that now stands in its place.
+    subqueries: Vec<(String, DataFrame)>,
+}
 
 impl Template {
     /// The text that stands for `expression`.
     pub fn hold(&mut self, expression: &ast::Expr) -> String {
-        self.0.push(expression.clone());
-        format!("${}", self.0.len())
+        self.expressions.push(expression.clone());
+        format!("${}", self.expressions.len())
     }
 
-    /// The text that stands for a condition, which holds for all rows if there is none. A statement tests a
-    /// row more than once, so the answer must not be random.
-    pub fn hold_condition(&mut self, condition: Option<&ast::Expr>) -> Result<String> {
-        let Some(condition) = condition else {
+    /// The text that stands for a condition on the rows of `table` and of any `source`. It holds for all
+    /// rows if there is none.
+    ///
+    /// A statement tests a row more than once, and a subquery with a `LIMIT` or a sample may give other
+    /// rows each time. So each subquery that uses no column of those rows is computed once.
+    pub fn hold_condition(
+        &mut self,
+        table: &mut Changing,
+        source: Option<&DataFrame>,
+        condition: Option<&ast::Expr>,
+    ) -> Result<String> {
+        let Some(mut condition) = condition.cloned() else {
             return Ok("true".into());
         };
-        let random = visit_expressions(condition, |part| match part {
-            ast::Expr::Function(call)
-                if RANDOM.contains(&&*call.name.to_string().to_lowercase()) =>
-            {
-                ControlFlow::Break(call.name.to_string())
-            }
-            _ => ControlFlow::Continue(()),
+        // A column hides a variable of its name, also inside a subquery.
+        let mut columns = table.rows(None)?.columns()?;
+        if let Some(source) = source {
+            columns.extend(source.columns()?);
+        }
+        let mut environment = table.run.environment.clone();
+        let variables = &mut Arc::make_mut(&mut environment).declared;
+        variables.retain(|name, _| {
+            !columns
+                .iter()
+                .any(|column| column.eq_ignore_ascii_case(name))
         });
-        match random {
-            ControlFlow::Break(name) => Err(Error::Plan(format!(
-                "a condition cannot call {name}, which gives another answer each time; choose the rows \
-                 in the source of a MERGE"
-            ))),
-            ControlFlow::Continue(()) => Ok(self.hold(condition)),
+        let run = Run {
+            session: table.run.session,
+            environment,
+        };
+
+        let mut compute_once = |subquery: &mut ast::Query| -> Result<()> {
+            // One that cannot stand alone is correlated, or has a mistake that the statement will report.
+            let Ok(rows) = run.query(subquery).and_then(|rows| rows.settled()) else {
+                return Ok(());
+            };
+            table.note_read(&rows)?;
+            let names = (0..rows.columns()?.len()).map(|position| format!("c{position}"));
+            let name = format!("`fatwood:subquery{}`", self.subqueries.len());
+            *subquery = *parser::query(&format!("SELECT * FROM {name}"), Quotes::Text)?;
+            self.subqueries.push((name, rows.to_df(names)?.cache()?));
+            Ok(())
+        };
+        let mut visitor = OutermostQueries {
+            visit: &mut compute_once,
+            depth: 0,
+        };
+        match VisitMut::visit(&mut condition, &mut visitor) {
+            ControlFlow::Break(error) => Err(error),
+            ControlFlow::Continue(()) => Ok(self.hold(&condition)),
         }
     }
 
@@ -71,13 +93,14 @@ impl Template {
                     .strip_prefix('$')
                     .and_then(|digits| digits.parse::<usize>().ok())
             {
-                *part = ast::Expr::Nested(Box::new(self.0[number - 1].clone()));
+                *part = ast::Expr::Nested(Box::new(self.expressions[number - 1].clone()));
             }
             ControlFlow::<()>::Continue(())
         });
 
         let mut environment = run.environment.clone();
-        for (name, rows) in tables {
+        let subqueries = self.subqueries.iter().map(|(name, rows)| (&**name, rows));
+        for (name, rows) in tables.iter().copied().chain(subqueries) {
             let views = &mut Arc::make_mut(&mut environment).views;
             views.insert(
                 name.trim_matches('`').to_owned(),
@@ -89,5 +112,42 @@ impl Template {
             environment,
         }
         .query(&query)
+    }
+}
+
+/// Fails if `rows` are chosen by a function such as `rand`, since a statement tests a row more than once.
+pub(super) fn check_nothing_is_drawn(rows: &DataFrame) -> Result<()> {
+    if rows.has_draws()? {
+        return Err(Error::Plan(
+            "a condition cannot call a function such as rand, which gives another answer each time; \
+             choose the rows in a subquery that stands alone, or in the source of a MERGE"
+                .into(),
+        ));
+    }
+    Ok(())
+}
+
+/// Visits the queries in an expression that lie inside no other query.
+struct OutermostQueries<'a> {
+    visit: &'a mut dyn FnMut(&mut ast::Query) -> Result<()>,
+    depth: usize,
+}
+
+impl VisitorMut for OutermostQueries<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<Error> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<Error> {
+        self.depth -= 1;
+        if self.depth == 0
+            && let Err(error) = (self.visit)(query)
+        {
+            return ControlFlow::Break(error);
+        }
+        ControlFlow::Continue(())
     }
 }
