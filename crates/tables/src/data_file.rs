@@ -29,6 +29,8 @@ pub(crate) struct Identity {
     pub id: Option<i32>,
     /// The names that it may have in any other file.
     pub names: Vec<String>,
+    /// Whether a name matches in any letter case.
+    pub ignores_case: bool,
     /// The identities of a struct's fields, of a list's element, or of a map's key and value.
     pub children: Vec<Identity>,
 }
@@ -171,10 +173,10 @@ impl<'a> Finder<'a> {
     pub fn find(&self, identity: &Identity) -> Option<&'a FieldRef> {
         match identity.id {
             Some(id) if !self.by_id.is_empty() => self.by_id.get(&id).copied(),
-            _ => identity
-                .names
-                .iter()
-                .find_map(|name| self.by_name.get(&name.to_lowercase()).copied()),
+            _ => identity.names.iter().find_map(|name| {
+                let field = *self.by_name.get(&name.to_lowercase())?;
+                (identity.ignores_case || field.name() == name).then_some(field)
+            }),
         }
     }
 }
@@ -197,11 +199,9 @@ fn with_stored_names(in_table: &DataType, identity: &Identity, stored: &DataType
             };
             DataType::Struct(fields.iter().zip(children).map(renamed).collect())
         }
-        (
-            DataType::List(item),
-            [identity],
-            DataType::List(stored) | DataType::LargeList(stored),
-        ) => DataType::List(Arc::new(child(item, identity, stored))),
+        (DataType::List(item), [identity], stored) if let Some(stored) = item_of(stored) => {
+            DataType::List(Arc::new(child(item, identity, stored)))
+        }
         (DataType::Map(entries, is_sorted), children, DataType::Map(stored, _))
             if let (DataType::Struct(pair), DataType::Struct(stored)) =
                 (entries.data_type(), stored.data_type()) =>
@@ -212,6 +212,18 @@ fn with_stored_names(in_table: &DataType, identity: &Identity, stored: &DataType
             DataType::Map(Arc::new(entries), *is_sorted)
         }
         _ => in_table.clone(),
+    }
+}
+
+/// The field of the items in any kind of list. A file's Arrow schema may ask for any.
+pub(crate) fn item_of(list: &DataType) -> Option<&FieldRef> {
+    match list {
+        DataType::List(item)
+        | DataType::LargeList(item)
+        | DataType::FixedSizeList(item, _)
+        | DataType::ListView(item)
+        | DataType::LargeListView(item) => Some(item),
+        _ => None,
     }
 }
 

@@ -76,6 +76,12 @@ pub trait Snapshot: Send + Sync {
         Vec::new()
     }
 
+    /// Whether a part that is read again gives the same rows in the same order. If it may not, the engine
+    /// never mixes the results of two readings.
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+
     /// This version, if the table takes transactions and no older one was asked for.
     fn latest_version(&self) -> Option<Version> {
         None

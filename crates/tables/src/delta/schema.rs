@@ -233,6 +233,7 @@ impl Column {
         Identity {
             id: self.id().filter(|_| mapping == Mapping::Id),
             names: vec![self.stored_name(mapping).to_owned()],
+            ignores_case: true,
             ..self.data_type.identity(mapping)
         }
     }

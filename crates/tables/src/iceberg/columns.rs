@@ -77,7 +77,7 @@ fn has_ids(fields: &Fields) -> bool {
 fn has_ids_inside(data_type: &DataType) -> bool {
     match data_type {
         DataType::Struct(fields) => has_ids(fields),
-        DataType::List(item) | DataType::LargeList(item) => has_ids_inside(item.data_type()),
+        list if let Some(item) = data_file::item_of(list) => has_ids_inside(item.data_type()),
         DataType::Map(entries, _) if let DataType::Struct(pair) = entries.data_type() => {
             pair.iter().all(|side| has_ids_inside(side.data_type()))
         }

@@ -11,18 +11,23 @@ pub(super) struct Locations {
     old_roots: Vec<String>,
     /// The folder that it is in now.
     root: String,
-    /// Where its metadata has been read from. It is empty for a table of a catalog.
+    /// Where its metadata has been read from. It is empty for a catalog on this machine.
     metadata_path: String,
 }
 
 impl Locations {
+    /// The locations of a table that has not moved, and whose metadata has been read from `metadata_path`.
+    pub fn as_they_are(metadata_path: &str) -> Self {
+        Self {
+            metadata_path: metadata_path.to_owned(),
+            ..Self::default()
+        }
+    }
+
     /// The locations of a table that states `location`, and whose metadata has been read from
     /// `metadata_path`. It counts as moved if `manifest`, a path from that metadata, is found beside it.
     pub fn new(location: &str, metadata_path: &str, manifest: &str) -> Result<Self> {
-        let unmoved = || Self {
-            metadata_path: metadata_path.to_owned(),
-            ..Self::default()
-        };
+        let unmoved = || Self::as_they_are(metadata_path);
         let folder = metadata_path.rsplit_once('/').map(|(folder, _)| folder);
         let Some(root) = folder.and_then(|folder| folder.strip_suffix("/metadata")) else {
             return Ok(unmoved());

@@ -29,7 +29,11 @@ use fatwood_formats::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::{history::TimeTravel, metadata::Metadata, snapshot::IcebergSnapshot};
+use self::{
+    history::TimeTravel,
+    metadata::Metadata,
+    snapshot::{IcebergSnapshot, Origin},
+};
 
 /// The table source `iceberg`. No option holds a secret, since options are shown and stored.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -49,13 +53,17 @@ impl TableSource for Iceberg {
     fn open(&self, location: &str) -> Result<Arc<dyn Snapshot>> {
         if rest::is_catalog_url(location) {
             let metadata = rest::load_table(location, self.warehouse.as_deref())?;
-            let snapshot = IcebergSnapshot::load(metadata, None, &self.time_travel)?;
+            let url = rest::remote_url(location);
+            let origin = url
+                .as_deref()
+                .map_or(Origin::LocalCatalog, Origin::RemoteCatalog);
+            let snapshot = IcebergSnapshot::load(metadata, origin, &self.time_travel)?;
             return Ok(Arc::new(snapshot));
         }
 
         let path = folder::current_metadata(&store::absolute(location)?)?;
         let metadata = Metadata::read(&path).map_err(|error| error.in_file(&path))?;
-        let snapshot = IcebergSnapshot::load(metadata, Some(&path), &self.time_travel)?;
+        let snapshot = IcebergSnapshot::load(metadata, Origin::File(&path), &self.time_travel)?;
         Ok(Arc::new(snapshot))
     }
 

@@ -38,14 +38,17 @@ struct LiveFile {
     part: FileInfo,
 }
 
+/// Where a table's metadata has come from. That limits the places in which it may name files.
+pub(super) enum Origin<'a> {
+    File(&'a str),
+    /// A REST catalog on another machine, with its URL.
+    RemoteCatalog(&'a str),
+    LocalCatalog,
+}
+
 impl IcebergSnapshot {
-    /// Reads the manifests of the snapshot that `time_travel` chooses. `metadata_path` is the file that
-    /// `metadata` is from, unless it is from a catalog.
-    pub fn load(
-        metadata: Metadata,
-        metadata_path: Option<&str>,
-        time_travel: &TimeTravel,
-    ) -> Result<Self> {
+    /// Reads the manifests of the snapshot that `time_travel` chooses.
+    pub fn load(metadata: Metadata, origin: Origin, time_travel: &TimeTravel) -> Result<Self> {
         let chosen = time_travel.choose(&metadata)?;
         let columns = metadata.schema(chosen.schema_id)?.fields.clone();
         let schema = types::arrow_schema(&columns, &metadata.name_mapping()?)?;
@@ -54,9 +57,14 @@ impl IcebergSnapshot {
         if let Some(snapshot) = chosen.snapshot {
             let inline = snapshot.manifests.iter().flatten();
             let first_path = snapshot.manifest_list.iter().chain(inline).next();
-            let locations = match metadata_path.zip(first_path) {
-                Some((path, first)) => Locations::new(&metadata.location, path, first)?,
-                None => Locations::default(),
+            let locations = match (origin, first_path) {
+                (Origin::File(path), Some(first)) => {
+                    Locations::new(&metadata.location, path, first)?
+                }
+                (Origin::File(place) | Origin::RemoteCatalog(place), _) => {
+                    Locations::as_they_are(place)
+                }
+                (Origin::LocalCatalog, _) => Locations::default(),
             };
             let entries = manifests::entries(&metadata, snapshot, &locations)?;
             files = live_files(&metadata, snapshot.snapshot_id, entries, &locations)?;

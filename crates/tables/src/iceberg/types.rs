@@ -212,6 +212,7 @@ impl Type {
         Identity {
             id: Some(id),
             names: mapped.map_or_else(Vec::new, |mapped| mapped.names.clone()),
+            ignores_case: false,
             children,
         }
     }

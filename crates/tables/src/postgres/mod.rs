@@ -112,7 +112,7 @@ impl Postgres {
         let is_known = |key: &str| known.iter().any(|option| option.name == key);
         let address = Address::parse(url, &is_known)?;
 
-        let mut options = server::options_in_environment();
+        let mut options = server::options_in_environment()?;
         for (key, value) in address.parameters {
             options = options.with(&key, value);
         }

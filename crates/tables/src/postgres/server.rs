@@ -15,12 +15,11 @@ use tokio_postgres::{Config, config::ChannelBinding};
 use super::{Postgres, password_file, tls::Tls};
 
 /// libpq's environment variables, and the options that they stand for.
-const VARIABLES: [(&str, &str); 14] = [
+const VARIABLES: [(&str, &str); 13] = [
     ("PGHOST", "host"),
     ("PGPORT", "port"),
     ("PGDATABASE", "dbname"),
     ("PGUSER", "user"),
-    ("PGPASSWORD", "password"),
     ("PGPASSFILE", "passfile"),
     ("PGSSLMODE", "sslmode"),
     ("PGSSLROOTCERT", "sslrootcert"),
@@ -30,6 +29,15 @@ const VARIABLES: [(&str, &str); 14] = [
     ("PGOPTIONS", "options"),
     ("PGAPPNAME", "application_name"),
     ("PGCONNECT_TIMEOUT", "connect_timeout"),
+];
+
+/// The variables of libpq that would lead to another server, or ask for a check that we cannot make.
+const UNSUPPORTED_VARIABLES: [&str; 5] = [
+    "PGSERVICE",
+    "PGHOSTADDR",
+    "PGREQUIREAUTH",
+    "PGSSLCRL",
+    "PGSSLCRLDIR",
 ];
 
 /// Where Linux distributions keep the server's socket.
@@ -58,16 +66,46 @@ pub(super) struct Server {
 }
 
 /// The options that the environment sets.
-pub(super) fn options_in_environment() -> Options {
+pub(super) fn options_in_environment() -> Result<Options> {
+    if let Some(name) = UNSUPPORTED_VARIABLES
+        .iter()
+        .find(|name| variable(name).is_some())
+    {
+        return Err(Error::refused(format!(
+            "the variable {name} is set, and fatwood does not support it; unset it"
+        )));
+    }
     let mut options = Options::default();
-    for (variable, key) in VARIABLES {
-        if let Ok(value) = env::var(variable)
-            && !value.is_empty()
-        {
+    for (name, key) in VARIABLES {
+        if let Some(value) = variable(name) {
             options = options.with(key, value);
         }
     }
-    options
+    Ok(options)
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// `PGPASSWORD`, unless `PGHOST` shows that it is for another machine than `host`. A stored view or another
+/// person's script may name any server.
+fn password_in_environment(host: &str) -> Option<String> {
+    let is_local = |host: &str| host.starts_with('/') || is_loopback(host);
+    let is_meant = variable("PGHOST").is_none_or(|meant| {
+        meant.eq_ignore_ascii_case(host) || (is_local(&meant) && is_local(host))
+    });
+    variable("PGPASSWORD").filter(|_| is_meant)
+}
+
+/// The settings for the session: the time zone in `PGTZ`, and then the user's own.
+fn session_options(settings: &Postgres) -> Option<String> {
+    let Some(zone) = variable("PGTZ") else {
+        return settings.options.clone();
+    };
+    let zone = zone.replace('\\', "\\\\").replace(' ', "\\ ");
+    let own = settings.options.as_deref().unwrap_or_default();
+    Some(format!("-c TimeZone={zone} {own}"))
 }
 
 impl Server {
@@ -99,7 +137,11 @@ impl Server {
             ];
             password_file::find(&path, wanted)
         };
-        let password = settings.password.clone().or_else(in_password_file);
+        let password = settings
+            .password
+            .clone()
+            .or_else(|| password_in_environment(&host))
+            .or_else(in_password_file);
 
         let tls = if host.starts_with('/') {
             Tls::none()
@@ -115,7 +157,7 @@ impl Server {
             user,
             password,
             channel_binding: settings.channel_binding.clone(),
-            options: settings.options.clone(),
+            options: session_options(settings),
             application_name: application_name.to_owned(),
             tls,
             connect_timeout: (connect_seconds > 0)

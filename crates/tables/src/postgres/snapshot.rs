@@ -151,6 +151,10 @@ impl Snapshot for Exported {
         }
         Ok(vec![share(&self.label, self.bytes, &self.scan)?])
     }
+
+    fn is_repeatable(&self) -> bool {
+        self.scan.order != Order::Planned
+    }
 }
 
 impl Drop for Exported {

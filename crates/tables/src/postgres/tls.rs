@@ -83,6 +83,14 @@ impl Tls {
             Some(mode) => mode,
         };
 
+        let verifies = matches!(mode, SslMode::VerifyCa | SslMode::VerifyFull);
+        if verifies && let Some(list) = file(None, "root.crl")? {
+            return Err(Error::refused(format!(
+                "{} lists revoked certificates, which fatwood cannot check",
+                list.display()
+            )));
+        }
+
         let certificate = file(settings.sslcert.as_deref(), "postgresql.crt")?;
         let key = file(settings.sslkey.as_deref(), "postgresql.key")?;
         if settings.sslcert.is_some() && key.is_none() {

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, Float32Array, Int32Array, ListArray, StructArray},
+    array::{
+        ArrayRef, FixedSizeBinaryArray, FixedSizeListArray, Float32Array, Int32Array, ListArray,
+        StructArray,
+    },
     buffer::OffsetBuffer,
     datatypes::Field,
 };
@@ -91,13 +94,19 @@ fn the_fields_of_structs_in_lists_evolve_too() {
         column(4, "y", ints(&[3, 4])),
     ]);
     let (item, items) = column(2, "element", items);
-    let lists = ListArray::new(Arc::new(item), OffsetBuffer::from_lengths([2]), items, None);
+    let item = Arc::new(item);
+    let fixed = FixedSizeListArray::new(item.clone(), 2, items.clone(), None);
+    let lists = ListArray::new(item, OffsetBuffer::from_lengths([2]), items, None);
     let file = table.data(vec![column(1, "points", Arc::new(lists))]);
-    table.commit(0, &[file]);
+    let other = table.data(vec![column(1, "points", Arc::new(fixed))]);
+    table.commit(0, &[file, other]);
 
     table.evolve(&[points(&[field(4, "x", "long"), field(5, "y", "int")])]);
     table.save();
-    assert_eq!(rows(&table.files()), ["[{x: 3, y: null}, {x: 4, y: null}]"]);
+    assert_eq!(
+        rows(&table.files()),
+        ["[{x: 3, y: null}, {x: 4, y: null}]"; 2]
+    );
 }
 
 #[test]
@@ -115,6 +124,25 @@ fn a_file_without_ids_needs_a_name_mapping() {
     table.metadata["properties"] = json!({"schema.name-mapping.default": mapping.to_string()});
     table.save();
     assert_eq!(rows(&table.files()), ["7 oak"]);
+
+    // The column is dropped, and another gets its name in capitals.
+    table.evolve(&[field(1, "number", "long"), field(3, "WOOD", "string")]);
+    let mapping = json!([{"field-id": 1, "names": ["id"]}, {"field-id": 3, "names": ["WOOD"]}]);
+    table.metadata["properties"] = json!({"schema.name-mapping.default": mapping.to_string()});
+    table.save();
+    assert_eq!(rows(&table.files()), ["7 null"]);
+}
+
+#[test]
+fn a_uuid_needs_no_annotation_in_its_file() {
+    let mut table = Table::new(&[field(1, "key", "uuid")]);
+    let bytes = FixedSizeBinaryArray::try_from_iter([255_u128.to_be_bytes()].into_iter()).unwrap();
+    let file = table.data(vec![column(1, "key", Arc::new(bytes))]);
+    table.commit(0, &[file]);
+    assert_eq!(
+        rows(&table.files()),
+        ["00000000-0000-0000-0000-0000000000ff"]
+    );
 }
 
 #[test]

@@ -110,6 +110,23 @@ fn the_catalogs_prefix_and_a_nested_namespace_lead_to_the_table() {
 }
 
 #[test]
+fn a_catalog_may_move_on_its_host_and_may_not_plan_scans() {
+    let (_table, answer) = loaded();
+    let moved = Catalog::start(vec![answer.clone()]);
+    let config = json!({"overrides": {"uri": moved.url.trim_start_matches("iceberg+")}});
+    let catalog = Catalog::start(vec![(200, config)]);
+    assert_eq!(rows(&catalog.table("a.b")), ["1 null"]);
+
+    let config = json!({"overrides": {"uri": "https://elsewhere.invalid"}});
+    let catalog = Catalog::start(vec![(200, config)]);
+    assert_fails(&catalog.table("a.b"), "it is at https://elsewhere.invalid");
+
+    let config = json!({"defaults": {"scan-planning-mode": "server"}});
+    let catalog = Catalog::start(vec![(200, config), answer]);
+    assert_fails(&catalog.table("a.b"), "scan-planning-mode=server");
+}
+
+#[test]
 fn a_token_is_sent_and_never_shown() {
     if !has_variable("FATWOOD_ICEBERG_TOKEN", "sesame") {
         return;

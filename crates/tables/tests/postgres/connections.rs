@@ -116,6 +116,26 @@ fn the_environment_and_the_password_file_fill_in_a_url() {
     assert!(logs_in("postgres://ann:s3%3Ac%40r%2Fe%3Ft@", &[]));
     assert!(!logs_in("postgres://ann@", &[]));
 
+    // The password is for another machine, or the variables ask for what cannot be done.
+    let with_login = |variable| [login[0], login[1], variable];
+    assert!(logs_in(
+        "postgres://127.0.0.1",
+        &with_login(("PGHOST", "localhost"))
+    ));
+    assert!(!logs_in(
+        "postgres://127.0.0.1",
+        &with_login(("PGHOST", "other.invalid"))
+    ));
+    assert!(!logs_in(
+        "postgres://",
+        &with_login(("PGSERVICE", "production"))
+    ));
+    assert!(logs_in("postgres://", &with_login(("PGTZ", "Europe/Oslo"))));
+    assert!(!logs_in(
+        "postgres://",
+        &with_login(("PGTZ", "Europe/Nowhere"))
+    ));
+
     let path = home.path().join(".pgpass");
     let escaped = PASSWORD.replace(':', r"\:");
     let lines = format!("# mine\n*:*:*:bob:x\n*:1:*:ann:x\n127.0.0.1:{port}:*:ann:{escaped}\n");

@@ -57,6 +57,15 @@ fn with_uuids_and_intervals(footer: &ArrowReaderMetadata, given: Option<&Schema>
         .row_groups()
         .first()
         .map_or(footer.parquet_schema(), |group| group.schema_descr());
+    // Some writers leave out the annotation of a UUID, and only the table's schema says that it is text.
+    let is_uuid = |column: &ColumnDescriptor| {
+        let is_its_text = |field: &&Field| {
+            field.name() == column.name() && *field.data_type() == DataType::Utf8View
+        };
+        column.logical_type_ref() == Some(&LogicalType::Uuid)
+            || (column.type_length() == 16
+                && given.is_some_and(|given| given.flattened_fields().iter().any(is_its_text)))
+    };
     let is_special = |column: &ColumnDescPtr| {
         is_uuid(column) || column.converted_type() == ConvertedType::INTERVAL
     };
@@ -105,10 +114,6 @@ fn metadata_value(footer: &ArrowReaderMetadata, key: &str) -> Option<String> {
         .iter()
         .find(|pair| pair.key == key)?;
     Some(entry.value.clone().unwrap_or_default())
-}
-
-fn is_uuid(column: &ColumnDescriptor) -> bool {
-    column.logical_type_ref() == Some(&LogicalType::Uuid)
 }
 
 /// Gives the new type of a leaf, from its Arrow type and its Parquet column.

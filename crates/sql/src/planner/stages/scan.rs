@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use arrow::{array::RecordBatch, datatypes::Schema};
-use fatwood_core::internal::{Chunks, Recipe, Site};
+use fatwood_core::internal::{Chunks, Determinism, Recipe, Site};
 use fatwood_formats::Predicate;
 use fatwood_functions::{
     error::Translate,
@@ -79,7 +79,10 @@ impl Compiler<'_> {
             runtime_filters,
         };
         let rows = self.settings.context.scan(&input, reading, Reading::read);
-        let feed = Fragment::feed(&label, rows, schema, Size::of_rows(files.rows, schema))?;
+        let mut feed = Fragment::feed(&label, rows, schema, Size::of_rows(files.rows, schema))?;
+        if input.snapshot().is_some_and(|table| !table.is_repeatable()) {
+            feed = feed.limit_determinism(Determinism::Indeterminate);
+        }
         Ok(feed.with_identity(identity))
     }
 

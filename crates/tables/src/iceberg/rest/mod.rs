@@ -7,13 +7,13 @@ mod client;
 
 use std::collections::HashMap;
 
-use fatwood_formats::{Error, Result};
+use fatwood_formats::{Error, Result, table::store};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use url::Url;
 
-use self::client::{Client, parse_answer};
+use self::client::{Client, is_loopback, parse_answer};
 use super::metadata::Metadata;
 
 pub(super) const SCHEMES: [&str; 2] = ["iceberg+http", "iceberg+https"];
@@ -22,6 +22,9 @@ pub(super) const SCHEMES: [&str; 2] = ["iceberg+http", "iceberg+https"];
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// What stands between the levels of a namespace, unless the catalog says otherwise.
 const UNIT_SEPARATOR: &str = "%1F";
+
+/// The setting by which a catalog may forbid clients to read a table's manifests.
+const PLANNING: &str = "scan-planning-mode";
 
 /// A table in a catalog.
 struct Address {
@@ -46,11 +49,19 @@ struct Config {
 struct LoadedTable<'a> {
     #[serde(borrow)]
     metadata: &'a RawValue,
+    config: Option<HashMap<String, serde_json::Value>>,
 }
 
 pub(super) fn is_catalog_url(location: &str) -> bool {
     let scheme = location.split_once("://").map(|(scheme, _)| scheme);
     scheme.is_some_and(|scheme| SCHEMES.contains(&scheme.to_lowercase().as_str()))
+}
+
+/// The web address in a [catalog's URL](is_catalog_url), unless that is on this machine.
+pub(super) fn remote_url(location: &str) -> Option<String> {
+    let (_, address) = location.split_once('+')?;
+    let is_local = Url::parse(address).is_ok_and(|url| is_loopback(&url));
+    (!is_local).then(|| address.to_lowercase())
 }
 
 /// The current metadata of the table at `location`, which is a [catalog's URL](is_catalog_url).
@@ -103,7 +114,7 @@ impl Address {
         })
     }
 
-    fn load(&self) -> Result<Metadata> {
+    fn load(mut self) -> Result<Metadata> {
         let client = Client::sign_in(&self.url("oauth/tokens")?)?;
 
         let mut config_url = self.url("config")?;
@@ -111,6 +122,16 @@ impl Address {
             config_url.query_pairs_mut().append_pair("warehouse", name);
         }
         let config: Config = parse_answer(&client.get(&config_url)?)?;
+        if let Some(moved) = config.overriding("uri") {
+            let moved_url = Url::parse(moved).map_err(Error::malformed)?;
+            if moved_url.host() != config_url.host() {
+                let moved = store::shown(moved);
+                return Err(Error::refused(format!(
+                    "the catalog says that it is at {moved}; name that in the table's URL"
+                )));
+            }
+            self.catalog = moved.trim_end_matches('/').to_owned();
+        }
 
         let prefix = match config.get("prefix").map(|prefix| prefix.trim_matches('/')) {
             None | Some("") => String::new(),
@@ -121,6 +142,16 @@ impl Address {
         let path = format!("{prefix}namespaces/{namespace}/tables/{}", self.table);
         let answer = client.get(&self.url(&path)?)?;
         let table: LoadedTable = parse_answer(&answer)?;
+        let own_planning = table
+            .config
+            .as_ref()
+            .and_then(|own| own.get(PLANNING)?.as_str());
+        let planning = own_planning.or(config.get(PLANNING));
+        if planning.is_some_and(|mode| mode.eq_ignore_ascii_case("server")) {
+            return Err(Error::refused(format!(
+                "the catalog wants to plan each scan ({PLANNING}=server), which fatwood does not support"
+            )));
+        }
         Metadata::parse(table.metadata.get().as_bytes())
     }
 
@@ -131,8 +162,28 @@ impl Address {
 }
 
 impl Config {
+    /// The value of a setting that the catalog puts in the place of the client's own.
+    fn overriding(&self, key: &str) -> Option<&str> {
+        self.overrides.as_ref()?.get(key)?.as_str()
+    }
+
     fn get(&self, key: &str) -> Option<&str> {
         let mut by_precedence = self.overrides.iter().chain(&self.defaults);
         by_precedence.find_map(|settings| settings.get(key)?.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::remote_url;
+    use crate::iceberg::locations::Locations;
+
+    #[test]
+    fn a_catalog_on_another_machine_cannot_name_a_local_file() {
+        assert_eq!(remote_url("iceberg+http://localhost:8181/a.b"), None);
+        let url = remote_url("iceberg+https://catalog.invalid/a.b").unwrap();
+        let locations = Locations::as_they_are(&url);
+        assert!(locations.resolve("file:///home/ann/a.parquet").is_err());
+        assert!(locations.resolve("s3://lake/a.parquet").is_ok());
     }
 }
