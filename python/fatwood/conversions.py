@@ -40,7 +40,26 @@ def encoded(batch: Any) -> Any:
     return memoryview(sink.getvalue())
 
 
+def check_whole_numbers(rows: Sequence[Any], schema: Any) -> None:
+    """Fails if a row has a fraction for a column of integers, which pyarrow would cut off."""
+    for position, field in enumerate(schema):
+        if not isinstance(field.dataType, types.IntegralType):
+            continue
+        for row in rows:
+            if isinstance(row, dict):
+                value = row.get(field.name)
+            elif isinstance(row, list | tuple) and position < len(row):
+                value = row[position]
+            else:
+                value = getattr(row, field.name, None)
+            if isinstance(value, float | decimal.Decimal) and abs(float(value)) % 1 > 0:
+                raise TypeError(
+                    f"the column {field.name} has the type {field.dataType.simpleString()}, and got {value}"
+                )
+
+
 def encoded_rows(rows: list[Any], schema: Any) -> bytes:
+    check_whole_numbers(rows, schema)
     return bytes(encoded(LocalDataToArrowConversion.convert(rows, schema, False)))
 
 

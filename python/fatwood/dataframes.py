@@ -14,7 +14,8 @@ from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession
 
-from fatwood.conversions import ROWS_IN_A_BATCH, encoded_rows
+from fatwood import classic
+from fatwood.conversions import ROWS_IN_A_BATCH, check_whole_numbers, encoded_rows
 from fatwood.handles import Handle
 from fatwood.patching import replaces
 from fatwood.serializers import rows_serializer
@@ -27,6 +28,7 @@ LINE_FORMATS = {"csv": 1, "json": 2, "xml": 3}
 
 @functools.cache
 def install() -> None:
+    classic.install()
     create_data_frame, stop, read = SparkSession.createDataFrame, SparkSession.stop, DataFrameReader._df
 
     SparkSession.sparkContext = SparkSession._sc = property(lambda self: SparkContext.getOrCreate())
@@ -39,6 +41,10 @@ def install() -> None:
     ) -> Any:
         if isinstance(data, RDD):
             return frame_of(self, data, schema, samplingRatio)
+        if isinstance(data, list | tuple) and data:
+            columns = self._parse_ddl(schema) if isinstance(schema, str) else schema
+            if isinstance(columns, types.StructType):
+                check_whole_numbers(data, columns)
         return create_data_frame(self, data, schema)
 
     @replaces(SparkSession, "stop")

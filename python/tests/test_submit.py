@@ -178,3 +178,34 @@ def test_the_first_rows_are_those_of_the_whole_result(jobs):
         assert rows.take(6) == rows.collect()[:6]
         assert [row[0] for row in rows.take(6)] == [0, 0, 1, 1, 2, 2]
     """)
+
+
+def test_a_function_keeps_the_values_that_it_was_applied_with(jobs):
+    output = jobs.output("""
+        rows = spark.range(1, 2)
+        for factor in (10, 100):
+            shared = sc.broadcast(factor // 10)
+            rows = rows.withColumn(f"x{factor}", F.udf(lambda x: x * factor + shared.value, "long")("id"))
+        sc.range(1).count()
+        print(*rows.first())
+    """)
+    assert output == "1 11 110\n"
+
+
+def test_lone_values_empty_subsets_and_fractions_are_taken_as_in_classic_spark(jobs):
+    output = jobs.output("""
+        rows = spark.createDataFrame([(1, None), (None, "a")], "n INT, s STRING")
+        print(*rows.fillna({"s": 0}).first())
+        print(*rows.fillna(7, []).replace(1, 2, []).dropna(subset=[]).collect())
+        print(rows.dropDuplicates([]).count(), rows.na.drop("all", subset=[]).count())
+        try:
+            spark.createDataFrame([(1.9,)], "x LONG")
+        except TypeError as error:
+            print(error)
+    """)
+    assert output.splitlines() == [
+        "1 0",
+        "Row(n=1, s=None) Row(n=None, s='a')",
+        "1 0",
+        "the column x has the type bigint, and got 1.9",
+    ]

@@ -38,6 +38,13 @@ fn tables_and_views_last_on_a_disk_and_in_a_store() {
 }
 
 #[test]
+fn an_insertion_by_name_matches_the_fields_of_structs_by_name_too() {
+    let script = "CREATE TABLE t (a STRUCT<x: INT, y: INT>); \
+                  INSERT INTO t BY NAME SELECT named_struct('y', 1, 'x', 2) AS a; SELECT a.x, a.y FROM t";
+    assert_eq!(Shell::new().rows(script, "--warehouse house"), "2,1");
+}
+
+#[test]
 fn dropping_an_external_table_leaves_its_files() {
     let shell = Shell::new();
     shell.write("data/year=2024/a.csv", "code;n\n007;1\n");

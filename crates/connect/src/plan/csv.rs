@@ -11,10 +11,11 @@ use super::{
     Options,
     columns::{Existing, each_column},
     files::load,
+    malformed::{Malformed, Mode, Parser, describe_the_rest, lines_of},
 };
 use crate::{
     data::names::are_alike,
-    error::{Result, invalid, unsupported},
+    error::{Result, unsupported},
 };
 
 /// The types that Spark infers, in the order in which it tries them, each with the text that it takes.
@@ -31,19 +32,23 @@ const INFERRED: [(DataType, &str); 7] = [
     (DataType::Boolean, "(?i)true|false"),
 ];
 
-/// What to do about a value that does not fit its column.
-#[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    Fail,
-    GiveNull,
-    DropRow,
-}
+const OPTIONS_OF_FROM_CSV: [&str; 8] = [
+    "sep",
+    "delimiter",
+    "quote",
+    "escape",
+    "nullValue",
+    "dateFormat",
+    "timestampFormat",
+    "timestampNTZFormat",
+];
 
 /// How the text of a field becomes a value.
 struct Parsing {
     mode: Mode,
     date_format: Option<String>,
     timestamp_format: Option<String>,
+    timestamp_ntz_format: Option<String>,
 }
 
 pub fn read_csv(
@@ -52,20 +57,21 @@ pub fn read_csv(
     schema: Option<Schema>,
     mut options: Options,
 ) -> Result<DataFrame> {
-    let parsing = Parsing::take_from(&mut options)?;
-    let infers = options.take_flag("inferSchema")?;
+    let malformed = Malformed::take_from(&mut options, schema.as_ref())?;
+    let parser = Parser {
+        function: "from_csv",
+        options: options.clone().take_each(&OPTIONS_OF_FROM_CSV),
+    };
+    let parsing = Parsing::take_from(&mut options, malformed.mode);
+    let infers = options.take_flag("inferSchema")? && schema.is_none();
     let has_header = options.take_flag("header")?;
     let files = files.option("header", has_header);
     options.rename(&["sep"], "delimiter", Some(","));
     options.rename(&["nullValue"], "null_value", None);
-    options.rename(&[], "short_rows", Some("pad"));
     options.rename(&[], "units_row", Some("keep"));
     options.rename(&[], "totals_row", Some("keep"));
     options.rename(&[], "decimal", Some("point"));
     options.ignore(&["enforceSchema", "maxCharsPerColumn"]);
-    if options.take(&["comment"]).is_some() {
-        return unsupported("the option comment; comments above the header are skipped without it");
-    }
     let trims_start = options.take_flag("ignoreLeadingWhiteSpace")?;
     let trims_end = options.take_flag("ignoreTrailingWhiteSpace")?;
     let files = files.option("verbatim", !trims_start && !trims_end);
@@ -74,12 +80,46 @@ pub fn read_csv(
         options.rename(&[], "skip_lines", Some("0"));
     }
 
-    let texts = load(
-        session,
-        files.clone().option("infer_types", false),
-        None,
-        &options,
-    )?;
+    // Only the engine's own reader trims fields, and finds the records that span lines.
+    let is_by_lines = malformed.needs_lines() && !trims_start && !trims_end;
+    // A short row that it had padded could not be told from the others, and so not be dropped.
+    let must_be_whole = malformed.mode == Mode::DropMalformed && !is_by_lines;
+    let short_rows = if must_be_whole { "fail" } else { "pad" };
+    options.rename(&[], "short_rows", Some(short_rows));
+
+    let files_of_text = files.clone().option("infer_types", false);
+    if is_by_lines {
+        let mut for_lines = options.clone();
+        for_lines.take(&["delimiter", "quote", "escape", "null_value"]);
+        let lines = lines_of(session, files, &for_lines)?;
+        let schema = match schema {
+            Some(schema) => schema,
+            None => describe_the_rest(session, files_of_text, &options)?.schema()?,
+        };
+        let rows = malformed.parse(&lines, &parser, &schema)?;
+        if !infers {
+            return Ok(rows);
+        }
+        let schema = parsing.infer(&rows, &each_column(&rows)?)?;
+        return malformed.parse(&lines, &parser, &schema);
+    }
+
+    if malformed.mode == Mode::Permissive && malformed.is_wanted {
+        return unsupported(
+            "a column for malformed records together with multiLine, ignoreLeadingWhiteSpace or ignoreTrailingWhiteSpace",
+        );
+    }
+
+    let mut texts = load(session, files_of_text.clone(), None, &options)?;
+    if let Some(schema) = &schema
+        && has_header
+        && let paths @ [_, _, ..] = &texts.input_files()?[..]
+    {
+        // Files may differ in their headers. The first one says which names have the schema's positions.
+        let names = first_header(session, paths, &options)?;
+        let wanted = columns_of_text(names, schema, &texts.partition_columns()?);
+        texts = load(session, files_of_text, Some(&wanted), &options)?;
+    }
     let columns = each_column(&texts)?;
     let schema = match schema {
         Some(schema) => schema,
@@ -130,7 +170,7 @@ pub fn read_csv(
     let mut values = Vec::new();
     for (name, text, data_type) in sources {
         let value = parsing.value(text.clone(), data_type, parsing.mode);
-        if parsing.mode == Mode::DropRow {
+        if parsing.mode == Mode::DropMalformed {
             rows = rows.filter(text.is_null() | value.clone().is_not_null())?;
         }
         values.push(value.alias(name));
@@ -138,38 +178,62 @@ pub fn read_csv(
     rows.select(values)
 }
 
+/// A column of text for each of `names`, and for each later column of `schema` that none of the `folders` gives.
+fn columns_of_text(mut names: Vec<String>, schema: &Schema, folders: &[String]) -> Schema {
+    let is_among = |names: &[String], name: &str| names.iter().any(|own| are_alike(own, name));
+    let fields = schema.fields().iter();
+    let in_files = fields.filter(|field| !is_among(folders, field.name()));
+    for (position, field) in in_files.enumerate().skip(names.len()) {
+        if is_among(&names, field.name()) {
+            names.push(format!("_c{position}"));
+        } else {
+            names.push(field.name().to_owned());
+        }
+    }
+    let with_text = |columns: Schema, name: &String| columns.with(name, DataType::String);
+    names.iter().fold(Schema::new(), with_text)
+}
+
+/// The names in the header of the first of these files that is not empty.
+fn first_header(session: &Session, paths: &[String], options: &Options) -> Result<Vec<String>> {
+    for path in paths {
+        let file = Files::new(path)
+            .format("csv")
+            .option("header", true)
+            .option("infer_types", false);
+        let names = load(session, file, None, options)?.columns()?;
+        if !names.is_empty() {
+            return Ok(names);
+        }
+    }
+    Ok(Vec::new())
+}
+
 impl Parsing {
-    fn take_from(options: &mut Options) -> Result<Self> {
-        let mode = match options
-            .take(&["mode"])
-            .map(|mode| mode.to_uppercase())
-            .as_deref()
-        {
-            None | Some("FAILFAST") => Mode::Fail,
-            Some("PERMISSIVE") => Mode::GiveNull,
-            Some("DROPMALFORMED") => Mode::DropRow,
-            Some(other) => {
-                return Err(invalid(format!(
-                    "the mode {other} is not PERMISSIVE, DROPMALFORMED or FAILFAST"
-                )));
-            }
-        };
-        Ok(Self {
+    fn take_from(options: &mut Options, mode: Mode) -> Self {
+        Self {
             mode,
             date_format: options.take(&["dateFormat"]),
-            timestamp_format: options.take(&["timestampFormat", "timestampNTZFormat"]),
-        })
+            timestamp_format: options.take(&["timestampFormat"]),
+            timestamp_ntz_format: options.take(&["timestampNTZFormat"]),
+        }
     }
 
     fn is_plain(&self) -> bool {
-        self.mode == Mode::Fail && self.date_format.is_none() && self.timestamp_format.is_none()
+        let formats = [
+            &self.date_format,
+            &self.timestamp_format,
+            &self.timestamp_ntz_format,
+        ];
+        self.mode == Mode::FailFast && formats.iter().all(|format| format.is_none())
     }
 
     /// The pattern that the options give for a type.
     fn pattern_for(&self, data_type: &DataType) -> Option<&String> {
         match data_type {
             DataType::Date => self.date_format.as_ref(),
-            DataType::Timestamp | DataType::TimestampNtz => self.timestamp_format.as_ref(),
+            DataType::Timestamp => self.timestamp_format.as_ref(),
+            DataType::TimestampNtz => self.timestamp_ntz_format.as_ref(),
             _ => None,
         }
     }
@@ -177,11 +241,11 @@ impl Parsing {
     /// `text` as a value of `data_type`.
     fn value(&self, text: Column, data_type: &DataType, mode: Mode) -> Column {
         match (self.pattern_for(data_type), mode) {
-            (Some(pattern), Mode::Fail) => {
+            (Some(pattern), Mode::FailFast) => {
                 call("to_timestamp", [text, lit(pattern)]).cast(data_type)
             }
             (Some(pattern), _) => call("try_to_timestamp", [text, lit(pattern)]).cast(data_type),
-            (None, Mode::Fail) => text.cast(data_type),
+            (None, Mode::FailFast) => text.cast(data_type),
             (None, _) => text.try_cast(data_type),
         }
     }
@@ -194,7 +258,7 @@ impl Parsing {
             let mut kind = when(text.clone().is_null(), 0);
             for (position, (data_type, spelling)) in INFERRED.iter().enumerate() {
                 let mut fits = self
-                    .value(text.clone(), data_type, Mode::GiveNull)
+                    .value(text.clone(), data_type, Mode::Permissive)
                     .is_not_null();
                 if self.pattern_for(data_type).is_none() {
                     fits = text.clone().rlike(format!("^(?:{spelling})$")) & fits;

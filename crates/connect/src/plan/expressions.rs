@@ -2,7 +2,7 @@
 
 use fatwood_sql::{
     Column, DataFrame, DataType,
-    functions::{col, expr},
+    functions::col,
     internal::{
         CORRELATED_VIEW, TABLE_ARGUMENT, UPDATE_FIELDS, all_rows_named,
         ast::{self, AccessExpr, Expr, Ident, SelectItem},
@@ -75,7 +75,9 @@ impl Translator<'_> {
                     };
                     items.push(Column::of_syntax(item, Default::default()));
                 }
-                ExpressionKind::ExpressionString(sql) => items.push(expr(&sql.expression)),
+                ExpressionKind::ExpressionString(sql) => {
+                    items.push(self.parsed_column(&sql.expression))
+                }
                 ExpressionKind::UnresolvedStar(Star {
                     unparsed_target: Some(target),
                     ..
@@ -130,7 +132,7 @@ impl Translator<'_> {
             ),
             CallFunction(call) => self.function(&call.function_name, &call.arguments, false, input),
             CommonInlineUserDefinedFunction(function) => self.python_call(function, input),
-            ExpressionString(sql) => match expr(&sql.expression).syntax()? {
+            ExpressionString(sql) => match self.parsed_column(&sql.expression).syntax()? {
                 SelectItem::UnnamedExpr(tree) => Ok(tree),
                 SelectItem::ExprWithAlias { expr, alias } => Ok(named(expr, alias.value)),
                 several => Err(invalid(format!(

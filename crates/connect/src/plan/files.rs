@@ -8,13 +8,13 @@ use std::{
 use fatwood_core::{Context, Files};
 use fatwood_execution::with_schema;
 use fatwood_sql::{
-    DataFrame, DataType, Field, Schema, Session,
+    DataFrame, Schema, Session,
     functions::col,
     internal::{in_backticks, in_quotes},
 };
 use tempfile::NamedTempFile;
 
-use super::{Options, Translator, csv::read_csv};
+use super::{Options, Translator, csv::read_csv, json::read_json};
 use crate::{
     data::{
         json_types::parse_columns,
@@ -33,11 +33,9 @@ use crate::{
 const NO_DATA_FILES: &str = "the folder holds no data files";
 
 /// The options of reading that ask for what the engine does anyway, or that only tune Spark.
-const WITHOUT_EFFECT: [&str; 10] = [
+const WITHOUT_EFFECT: [&str; 8] = [
     "compression",
     "mergeSchema",
-    "recursiveFileLookup",
-    "multiLine",
     "samplingRatio",
     "driver",
     "fetchsize",
@@ -65,7 +63,9 @@ impl Translator<'_> {
         relation: &Encoded,
         read: impl FnOnce(&mut Self) -> Result<DataFrame>,
     ) -> Result<DataFrame> {
-        if let Some(rows) = self.client.frames.lock().read(relation) {
+        if !self.lists_again
+            && let Some(rows) = self.client.frames.lock().read(relation)
+        {
             return Ok(rows);
         }
         let rows = read(self)?;
@@ -190,12 +190,13 @@ fn read_source(session: &Session, source: DataSource) -> Result<DataFrame> {
             None => return unsupported("JDBC, but for a URL that starts with jdbc:postgresql://"),
         }
     }
+    let mut files = files_at(&paths)?;
     if let Some(pattern) = options.take(&["pathGlobFilter"]) {
-        for path in &mut paths {
-            *path = format!("{}/**/{pattern}", path.trim_end_matches('/'));
-        }
+        files = files.with_names_like(&pattern);
     }
-    let files = files_at(&paths)?;
+    if !options.take_flag("recursiveFileLookup")? {
+        files = files.without_plain_folders();
+    }
     match (
         read_files(session, &format, files, schema.clone(), options),
         schema,
@@ -231,7 +232,7 @@ fn read_files(
     options.rename(&["charset"], "encoding", None);
     match format {
         "csv" => read_csv(session, files.format("csv"), schema, options),
-        "json" => read_json(session, files.format("jsonl"), schema, options),
+        "json" => read_json(session, files, schema, options),
         "text" if options.take_flag("wholetext")? => {
             let texts = session
                 .context()
@@ -273,68 +274,4 @@ pub fn load(
         reader = reader.schema(schema);
     }
     reader.load(files)
-}
-
-fn read_json(
-    session: &Session,
-    files: Files,
-    schema: Option<Schema>,
-    mut options: Options,
-) -> Result<DataFrame> {
-    options.ignore(&["allowNonNumericNumbers"]);
-    // In the other modes a malformed record is an error.
-    if options
-        .take(&["mode"])
-        .is_some_and(|mode| mode.eq_ignore_ascii_case("DROPMALFORMED"))
-    {
-        return unsupported(
-            "mode=DROPMALFORMED for JSON; the option rejects=FILE skips such records, and lists them",
-        );
-    }
-    let has_only_text = options.take_flag("primitivesAsString")?;
-    let schema = match schema {
-        Some(schema) => schema,
-        None => {
-            let inferred = load(session, files.clone(), None, &options)?.settled()?;
-            let partitions = inferred.partition_columns()?;
-            let inferred = inferred.schema()?;
-            let (in_folders, in_files): (Vec<_>, Vec<_>) = inferred
-                .fields()
-                .iter()
-                .partition(|field| partitions.iter().any(|name| name == field.name()));
-            let schema = as_spark_infers(in_files, has_only_text);
-            in_folders.iter().fold(schema, |schema, field| {
-                schema.with(field.name(), field.data_type().clone())
-            })
-        }
-    };
-    if schema.fields().is_empty() {
-        return load(session, files, None, &options);
-    }
-    load(session, files, Some(&schema), &options)
-}
-
-/// The fields of JSON records as Spark infers them: in the order of their names, and with dates as text.
-fn as_spark_infers(mut fields: Vec<&Field>, has_only_text: bool) -> Schema {
-    fn type_of(inferred: &DataType, has_only_text: bool) -> DataType {
-        match inferred {
-            DataType::Struct(inner) => DataType::Struct(as_spark_infers(
-                inner.fields().iter().collect(),
-                has_only_text,
-            )),
-            DataType::Array(items) => DataType::array(type_of(items, has_only_text)),
-            DataType::Null
-            | DataType::Date
-            | DataType::Time
-            | DataType::Timestamp
-            | DataType::TimestampNtz => DataType::String,
-            _ if has_only_text => DataType::String,
-            other => other.clone(),
-        }
-    }
-    fields.sort_by_key(|field| field.name());
-    let with = |schema: Schema, field: &Field| {
-        schema.with(field.name(), type_of(field.data_type(), has_only_text))
-    };
-    fields.into_iter().fold(Schema::new(), with)
 }

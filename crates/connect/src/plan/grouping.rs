@@ -22,6 +22,7 @@ use crate::{
     data::{literals, names::are_alike},
     error::{Result, invalid},
     protocol::{
+        Encoded,
         relations::{Aggregate, Observe, Transpose, Unpivot},
         required,
     },
@@ -164,6 +165,23 @@ impl Translator<'_> {
         self.session
             .create_data_frame_from_batches([transposed], schema)?
             .to_df(names)
+    }
+
+    /// The rows of a relation that is about to be written. Its metrics are computed first, since the
+    /// write may change what they read.
+    pub fn rows_to_write(&mut self, relation: &Encoded) -> Result<DataFrame> {
+        let rows = self.relation(relation)?;
+        for Observation { metrics, .. } in &mut self.observations {
+            let names = metrics.columns()?;
+            let batches = metrics.batches()?;
+            let schema = batches.schema();
+            let batches = batches.collect::<Result<Vec<_>>>()?;
+            let computed = self
+                .session
+                .create_data_frame_from_batches(batches, schema)?;
+            *metrics = computed.to_df(names)?;
+        }
+        Ok(rows)
     }
 
     pub fn observe(&mut self, observe: Observe) -> Result<DataFrame> {

@@ -5,17 +5,13 @@ use fatwood_sql::{
     functions::{call, col, lit, when},
 };
 
-use super::{
-    Translator,
-    columns::{Existing, each_column},
-    expressions::column,
-};
+use super::{Translator, columns::each_column, expressions::column};
 use crate::{
     data::{
         literals,
         names::{are_alike, parts},
     },
-    error::Result,
+    error::{Result, unsupported},
     protocol::{
         relations::{DropNa, FillNa, Replace},
         types::{Literal, LiteralKind},
@@ -27,16 +23,17 @@ impl Translator<'_> {
     /// the place of those of its own column.
     pub fn fill_missing(&mut self, fill: FillNa) -> Result<DataFrame> {
         let input = self.relation(&fill.input)?;
-        check_names(&input, &fill.cols)?;
+        let named = positions_of(&input, &fill.cols)?;
         let mut items = Vec::new();
-        for existing in each_column(&input)? {
+        for (position, existing) in each_column(&input)?.into_iter().enumerate() {
             let value = match &fill.values[..] {
-                [only] => (is_among(&existing, &fill.cols) && fits(only, &existing.data_type))
-                    .then_some(only),
+                [only] => {
+                    (is_among(position, &named) && fits(only, &existing.data_type)).then_some(only)
+                }
                 several => {
-                    let mut pairs = fill.cols.iter().zip(several);
+                    let mut pairs = named.iter().zip(several);
                     pairs
-                        .find(|(name, _)| is_named(&existing, name))
+                        .find(|(positions, _)| positions.contains(&position))
                         .map(|(_, value)| value)
                 }
             };
@@ -83,13 +80,13 @@ impl Translator<'_> {
 
     pub fn replace(&mut self, replace: Replace) -> Result<DataFrame> {
         let input = self.relation(&replace.input)?;
-        check_names(&input, &replace.cols)?;
+        let named = positions_of(&input, &replace.cols)?;
         let mut items = Vec::new();
-        for existing in each_column(&input)? {
+        for (position, existing) in each_column(&input)?.into_iter().enumerate() {
             let mut cases = None;
             for replacement in &replace.replacements {
                 let old = replacement.old_value.as_deref();
-                if is_among(&existing, &replace.cols)
+                if is_among(position, &named)
                     && old.is_some_and(|old| fits(old, &existing.data_type))
                 {
                     let is_old = existing.value().eq(column(literals::syntax(old)?));
@@ -111,18 +108,35 @@ impl Translator<'_> {
     }
 }
 
-/// Fails unless `rows` has all these columns.
-fn check_names(rows: &DataFrame, names: &[String]) -> Result<()> {
-    rows.select(names).map(drop)
+/// For each of `names`, the positions of the columns of `rows` that it stands for.
+fn positions_of(rows: &DataFrame, names: &[String]) -> Result<Vec<Vec<usize>>> {
+    let chosen = rows.select(names)?;
+    let (columns, origins) = (rows.columns()?, rows.origins()?);
+    let mut all = Vec::new();
+    for (name, origin) in names.iter().zip(chosen.origins()?) {
+        let parts = parts(name);
+        let mut positions = Vec::from_iter(0..columns.len());
+        positions.retain(|&position| {
+            parts
+                .last()
+                .is_some_and(|own| are_alike(own, &columns[position]))
+        });
+        if parts.len() > 1 {
+            positions.retain(|&position| origins[position] == origin);
+            if positions.len() != 1 {
+                return unsupported(format!(
+                    "filling or replacing values in {name}; give that column a name of its own first"
+                ));
+            }
+        }
+        all.push(positions);
+    }
+    Ok(all)
 }
 
-fn is_named(column: &Existing, name: &str) -> bool {
-    matches!(&parts(name)[..], [only] if are_alike(only, &column.name))
-}
-
-/// Whether `column` is one of `names`, where none stands for all.
-fn is_among(column: &Existing, names: &[String]) -> bool {
-    names.is_empty() || names.iter().any(|name| is_named(column, name))
+/// Whether the column at `position` is among the `named`, where none stands for all.
+fn is_among(position: usize, named: &[Vec<usize>]) -> bool {
+    named.is_empty() || named.iter().flatten().any(|&own| own == position)
 }
 
 /// Whether a literal and a column are both numbers, both text or both booleans.

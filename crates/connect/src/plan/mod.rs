@@ -13,7 +13,9 @@ mod fields;
 mod files;
 mod grouping;
 mod joins;
+mod json;
 mod local;
+mod malformed;
 mod missing;
 mod operators;
 mod options;
@@ -24,11 +26,14 @@ mod statements;
 mod statistics;
 mod windows;
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
 pub(crate) use catalog::{NewTable, create_table};
 use fatwood_functions::stack::with_room;
-use fatwood_sql::{DataFrame, Session};
+use fatwood_sql::{Column, DataFrame, Session, functions::expr};
 pub(crate) use files::files_at;
 pub(crate) use options::Options;
 pub(crate) use python::{foreign_function, foreign_table_function};
@@ -60,6 +65,10 @@ pub(crate) struct Translator<'a> {
     functions: HashMap<(i32, Vec<u8>), String>,
     /// The DataFrame whose columns the subquery in hand may use.
     outer: Option<DataFrame>,
+    /// The id of the relation in hand.
+    plan_id: Option<i64>,
+    /// Whether a read lists its files even if the session remembers them.
+    lists_again: bool,
     depth: usize,
 }
 
@@ -79,6 +88,8 @@ impl<'a> Translator<'a> {
             references: HashMap::new(),
             functions: HashMap::new(),
             outer: None,
+            plan_id: None,
+            lists_again: false,
             depth: 0,
         }
     }
@@ -99,7 +110,7 @@ impl<'a> Translator<'a> {
         let cached = self.client.frames.lock().cached.get(&id).cloned();
         let rows = match cached.filter(|cached| cached.relation == encoded) {
             Some(cached) => self.cached(id, cached, kind)?,
-            None => self.deeper(|this| this.by_kind(kind, encoded))?,
+            None => self.with_id(id, kind, encoded)?,
         };
         self.known
             .frames
@@ -107,16 +118,42 @@ impl<'a> Translator<'a> {
         Ok(rows)
     }
 
+    /// The DataFrame of the relation that has the plan id `id`.
+    fn with_id(&mut self, id: i64, kind: RelationKind, encoded: &Encoded) -> Result<DataFrame> {
+        let outer_id = self.plan_id.replace(id);
+        let outer_seed = self.session.draw_seed();
+        let rows = self.deeper(|this| this.by_kind(kind, encoded));
+        self.plan_id = outer_id;
+        self.session.set_draw_seed(outer_seed);
+        rows
+    }
+
+    /// The column that `text` computes. A call such as `uuid()` in it has no seed from the client, and must
+    /// give the same values in every request.
+    fn parsed_column(&self, text: &str) -> Column {
+        if let Some(id) = self.plan_id {
+            let hasher = BuildHasherDefault::<DefaultHasher>::new();
+            self.session
+                .set_draw_seed(Some(hasher.hash_one((&self.client.server_id, id))));
+        }
+        expr(text)
+    }
+
     /// The kept rows of a relation. As in Spark, they are computed anew once a table that they come from
-    /// has changed.
+    /// has changed, or this session has written to their folder.
     fn cached(&mut self, id: i64, mut cached: Cached, kind: RelationKind) -> Result<DataFrame> {
         let changes = self.client.frames.lock().changes;
         if cached.changes != changes {
             let mut fresh = Translator::new(self.client);
             fresh.references = self.references.clone();
             fresh.depth = self.depth;
+            fresh.lists_again = self
+                .client
+                .frames
+                .lock()
+                .has_written_to(&cached.files, cached.changes);
             // A table that has been dropped leaves the rows as they are.
-            if let Ok(rows) = fresh.deeper(|fresh| fresh.by_kind(kind, &cached.relation))
+            if let Ok(rows) = fresh.with_id(id, kind, &cached.relation)
                 && rows.input_files()? != cached.files
             {
                 cached.files = rows.input_files()?;

@@ -28,6 +28,12 @@ impl Options {
         values.into_iter().next()
     }
 
+    /// Takes out those of these options that are set, and gives each with its name.
+    pub fn take_each(&mut self, names: &[&'static str]) -> Vec<(&'static str, String)> {
+        let take = |&name: &&'static str| Some((name, self.take(&[name])?));
+        names.iter().filter_map(take).collect()
+    }
+
     /// Takes out an option that is true or false, and by default false.
     pub fn take_flag(&mut self, name: &str) -> Result<bool> {
         match self

@@ -179,11 +179,12 @@ impl Translator<'_> {
             .iter()
             .map(|side| call("collect_list", [*side]).alias(side));
 
-        // Even little data may take a function long, so every thread gets some groups.
+        // Even little data may take a function long, so every thread gets some groups. That would
+        // lose the order of sorted rows.
         let mut spread = rows.clone();
         if keys.is_empty() {
             keys.push(lit(0).alias("key"));
-        } else {
+        } else if !rows.is_sorted()? {
             spread = rows.repartition_by(self.usual_partitions(), keys.clone())?;
         }
         let groups = spread.group_by(keys).agg(arrays)?;

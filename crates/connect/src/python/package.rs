@@ -14,6 +14,7 @@ const MODULES: &[(&str, &str)] = &modules![
     "actions",
     "builders",
     "channel",
+    "classic",
     "context",
     "conversions",
     "dataframes",

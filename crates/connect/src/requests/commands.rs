@@ -187,7 +187,7 @@ fn create_view(translator: &mut Translator, view: NewView) -> Result<()> {
 
 fn merge_into(translator: &mut Translator, merge: MergeInto) -> Result<()> {
     const SOURCE: &str = "fatwood_merge_source";
-    let source = translator.relation(&merge.source_table_plan)?;
+    let source = translator.rows_to_write(&merge.source_table_plan)?;
     source.create_or_replace_temp_view(SOURCE)?;
     let source_alias = match decode::<Relation>(&merge.source_table_plan)?.kind {
         Some(RelationKind::SubqueryAlias(alias)) => alias.alias,

@@ -2,8 +2,10 @@
 //!
 //! Buckets, clustering and `sortBy` only lay rows out for Spark's own joins, and are not applied.
 
+use fatwood_core::Files;
+use fatwood_formats::table::store;
 use fatwood_sql::{
-    DataFrame, DataType, SaveMode, Writer,
+    DataFrame, DataType, SaveMode, Session, Writer,
     functions::{call, col, lit},
     internal::{ast::Expr, in_backticks, spark_name, untagged},
 };
@@ -25,6 +27,13 @@ const TUNING: [&str; 6] = [
     "ignoreNullFields",
 ];
 
+/// The options that say how to spell a type.
+const TIME_FORMATS: [(&str, DataType); 3] = [
+    ("dateFormat", DataType::Date),
+    ("timestampFormat", DataType::Timestamp),
+    ("timestampNTZFormat", DataType::TimestampNtz),
+];
+
 pub fn write(translator: &mut Translator, write: Write) -> Result<()> {
     const INSERT_INTO: i32 = 2;
     let mode = match write.mode {
@@ -34,7 +43,7 @@ pub fn write(translator: &mut Translator, write: Write) -> Result<()> {
         _ => SaveMode::ErrorIfExists,
     };
     let rows = translator
-        .relation(&write.input)?
+        .rows_to_write(&write.input)?
         .in_session(&translator.client.engine);
     let mut options = Options::new(write.options);
     if write.with_schema_evolution {
@@ -57,35 +66,19 @@ pub fn write(translator: &mut Translator, write: Write) -> Result<()> {
             let writer = writer(&rows, format.as_deref(), &keys, options)?;
             writer.mode(mode).save_as_table(&plain(&table.table_name))
         }
-        // The table is an external one, over the files that are written first.
         (Some(WriteTarget::Table(table)), Some(path)) => {
-            let format = format.unwrap_or_else(|| "parquet".into());
-            let engine = &translator.client.engine;
-            let exists = engine.table_facts(&plain(&table.table_name))?.is_some();
-            match mode {
-                SaveMode::Ignore if exists => return Ok(()),
-                SaveMode::ErrorIfExists if exists => {
-                    return Err(invalid(format!(
-                        "the table {} already exists",
-                        table.table_name
-                    )));
-                }
-                _ => {}
-            }
-            writer(&rows, Some(&format), &keys, options)?
-                .mode(mode)
-                .save_exactly(&folder(&path))?;
             let table = NewTable {
                 name: table.table_name,
                 path: Some(path),
-                format: Some(format),
-                or_replace: mode == SaveMode::Overwrite,
-                if_not_exists: mode != SaveMode::Overwrite,
+                format,
+                partition_by: keys,
+                options,
                 ..NewTable::default()
             };
-            create_table(engine, table)
+            save_as_external_table(&translator.client.engine, &rows, table, mode)
         }
         (Some(WriteTarget::Path(path)), _) | (None, Some(path)) => {
+            translator.client.frames.lock().note_write(&path)?;
             let format = format.as_deref().unwrap_or("parquet");
             writer(&rows, Some(format), &keys, options)?
                 .mode(mode)
@@ -98,9 +91,92 @@ pub fn write(translator: &mut Translator, write: Write) -> Result<()> {
     }
 }
 
+/// Writes `rows` to the path of `table`, and then names those files as that table.
+fn save_as_external_table(
+    engine: &Session,
+    rows: &DataFrame,
+    mut table: NewTable,
+    mode: SaveMode,
+) -> Result<()> {
+    let name = plain(&table.name);
+    let path = table.path.clone().unwrap_or_default();
+    let keys = table.partition_by.clone();
+    let mut options = std::mem::take(&mut table.options);
+    match (engine.table_facts(&name)?, mode) {
+        (Some(_), SaveMode::Ignore) => return Ok(()),
+        (Some(_), SaveMode::ErrorIfExists) => {
+            return Err(invalid(format!("the table {name} already exists")));
+        }
+        (Some(existing), SaveMode::Append) => {
+            let wanted = store::absolute(Files::new(&path).path())?;
+            if existing
+                .location
+                .as_deref()
+                .map(|own| own.trim_end_matches('/'))
+                != Some(&wanted)
+            {
+                return Err(invalid(format!(
+                    "the table {name} is not at {}; leave out the option path",
+                    store::shown(&path)
+                )));
+            }
+            // New files are compressed as the table's others are.
+            options.ignore(&["compression", "codec"]);
+            let writer = writer(rows, table.format.as_deref(), &keys, options)?;
+            return writer.mode(mode).save_as_table(&name);
+        }
+        _ => {}
+    }
+
+    let format = table.format.unwrap_or_else(|| "parquet".into());
+    let writer = writer(rows, Some(&format), &keys, options.clone())?;
+    // Only the log of a Delta table says all about its files.
+    if format == "delta" {
+        table.partition_by.clear();
+    } else {
+        table.options = lasting_options(rows, &format, options)?;
+        table.columns = rows.schema()?;
+        table.partition_by = keys.iter().map(|key| plain(key)).collect();
+    }
+    table.format = Some(engines_format(&format).to_owned());
+    table.or_replace = mode == SaveMode::Overwrite;
+    writer.mode(mode).save_exactly(&folder(&path))?;
+    create_table(engine, table)
+}
+
+/// Those `options` of a write that a table needs to read the files, and to add more.
+fn lasting_options(rows: &DataFrame, format: &str, mut options: Options) -> Result<Options> {
+    if let Some((name, _)) = options
+        .take_each(&TIME_FORMATS.map(|(name, _)| name))
+        .first()
+    {
+        return unsupported(format!("the option {name} for a table"));
+    }
+    if format == "csv" {
+        options.rename(&["nullValue"], "null_value", None);
+    }
+    let (_, mut options) = in_engines_terms(rows, Some(format), &[], options)?;
+    let names = [
+        "header",
+        "delimiter",
+        "escape",
+        "null_value",
+        "record_delimiter",
+        "compression",
+    ];
+    let lasting = options.take_each(&names).into_iter();
+    Ok(Options::new(
+        lasting.map(|(name, value)| (name.into(), value)).collect(),
+    ))
+}
+
 /// `path` as that of a folder, which is what Spark writes whatever its name.
 fn folder(path: &str) -> String {
     format!("{}/", path.trim_end_matches('/'))
+}
+
+fn engines_format(format: &str) -> &str {
+    if format == "json" { "jsonl" } else { format }
 }
 
 /// A writer of `rows` that has Spark's defaults for the format.
@@ -108,13 +184,35 @@ fn writer(
     rows: &DataFrame,
     format: Option<&str>,
     keys: &[String],
-    mut options: Options,
+    options: Options,
 ) -> Result<Writer> {
+    let (rows, options) = in_engines_terms(rows, format, keys, options)?;
+    let mut writer = rows.write().partition_by(keys.iter().map(|key| plain(key)));
+    if let Some(format) = format {
+        writer = writer.format(engines_format(format));
+    }
+    Ok(options
+        .rest()
+        .fold(writer, |writer, (key, value)| writer.option(key, value)))
+}
+
+/// The rows and the options with which the engine writes what Spark would.
+fn in_engines_terms(
+    rows: &DataFrame,
+    format: Option<&str>,
+    keys: &[String],
+    mut options: Options,
+) -> Result<(DataFrame, Options)> {
     options.ignore(&TUNING);
     options.expect("encoding", "UTF-8")?;
-    let compression = options
-        .take(&["compression", "codec"])
-        .map(|codec| codec.to_lowercase());
+    let codec = options.take(&["compression", "codec"]);
+    let codec = codec.map(|codec| codec.to_lowercase());
+    let codec = match codec.as_deref() {
+        Some("none" | "uncompressed") => (format == Some("parquet")).then_some("none"),
+        other => other,
+    };
+    options.rename(&[], "compression", codec);
+
     let mut rows = rows.clone();
     match format {
         Some("csv") => {
@@ -126,33 +224,25 @@ fn writer(
             options.expect("quoteAll", "false")?;
             options.expect("lineSep", "\n")?;
         }
-        Some("json") => rows = with_spellings(&rows, keys, &mut options)?,
+        Some("json") => {
+            // Spark's JSON has no other spelling of null.
+            options.ignore(&["nullValue"]);
+            rows = with_spellings(&rows, keys, &mut options)?;
+        }
         Some("text") => options.rename_line_separator(),
         _ => {}
     }
-
-    let mut writer = rows.write().partition_by(keys.iter().map(|key| plain(key)));
-    if let Some(format) = format {
-        writer = writer.format(if format == "json" { "jsonl" } else { format });
-    }
-    match compression.as_deref() {
-        Some("none" | "uncompressed") if format == Some("parquet") => {
-            writer = writer.option("compression", "none")
-        }
-        Some("none" | "uncompressed") | None => {}
-        Some(codec) => writer = writer.option("compression", codec),
-    }
-    Ok(options
-        .rest()
-        .fold(writer, |writer, (key, value)| writer.option(key, value)))
+    Ok((rows, options))
 }
 
 /// `rows` with their dates, times and nulls as text, where the `options` say how to spell those.
 fn with_spellings(rows: &DataFrame, keys: &[String], options: &mut Options) -> Result<DataFrame> {
-    let date_format = options.take(&["dateFormat"]);
-    let timestamp_format = options.take(&["timestampFormat", "timestampNTZFormat"]);
+    let mut patterns = Vec::new();
+    for (name, data_type) in TIME_FORMATS {
+        patterns.extend(options.take(&[name]).map(|pattern| (data_type, pattern)));
+    }
     let null_value = options.take(&["nullValue"]).filter(|text| !text.is_empty());
-    if date_format.is_none() && timestamp_format.is_none() && null_value.is_none() {
+    if patterns.is_empty() && null_value.is_none() {
         return Ok(rows.clone());
     }
 
@@ -160,13 +250,15 @@ fn with_spellings(rows: &DataFrame, keys: &[String], options: &mut Options) -> R
     for field in rows.schema()?.fields() {
         let mut value = col(&in_backticks(field.name()));
         if !keys.iter().any(|key| are_alike(key, field.name())) {
-            let pattern = match field.data_type() {
-                DataType::Date => date_format.as_ref(),
-                DataType::Timestamp | DataType::TimestampNtz => timestamp_format.as_ref(),
-                _ => None,
-            };
-            if let Some(pattern) = pattern {
-                value = call("date_format", [value, lit(pattern)]);
+            for (data_type, pattern) in &patterns {
+                if field.data_type() == data_type {
+                    value = call("date_format", [value, lit(pattern)]);
+                } else if holds(field.data_type(), data_type) {
+                    let name = field.name();
+                    return unsupported(format!(
+                        "a format for a {data_type} inside the column {name}"
+                    ));
+                }
             }
             if let Some(null) = &null_value {
                 value = call("coalesce", [value.cast("STRING"), lit(null)]);
@@ -177,6 +269,19 @@ fn with_spellings(rows: &DataFrame, keys: &[String], options: &mut Options) -> R
     rows.select(values)
 }
 
+/// Whether `outer` is the type `wanted`, or has that inside it.
+fn holds(outer: &DataType, wanted: &DataType) -> bool {
+    match outer {
+        DataType::Array(items) => holds(items, wanted),
+        DataType::Map(keys, values) => holds(keys, wanted) || holds(values, wanted),
+        DataType::Struct(inner) => inner
+            .fields()
+            .iter()
+            .any(|field| holds(field.data_type(), wanted)),
+        _ => outer == wanted,
+    }
+}
+
 pub fn write_to(translator: &mut Translator, write: WriteTo) -> Result<()> {
     const CREATE: i32 = 1;
     const OVERWRITE: i32 = 2;
@@ -184,7 +289,7 @@ pub fn write_to(translator: &mut Translator, write: WriteTo) -> Result<()> {
     const APPEND: i32 = 4;
     const CREATE_OR_REPLACE: i32 = 6;
     let engine = &translator.client.engine;
-    let rows = translator.relation(&write.input)?;
+    let rows = translator.rows_to_write(&write.input)?;
     let name = plain(&write.table_name);
     if !matches!(write.mode, CREATE | CREATE_OR_REPLACE) && engine.table_facts(&name)?.is_none() {
         return Err(invalid(format!("unknown table '{name}'")));
@@ -220,7 +325,8 @@ pub fn write_to(translator: &mut Translator, write: WriteTo) -> Result<()> {
 
     let condition = translator.optional(&write.overwrite_condition, &rows)?;
     let condition = condition.map(|condition| untagged(&condition).to_string());
-    let writer = writer(&rows.in_session(engine), None, &[], options)?;
+    let writer_of = |rows: &DataFrame| writer(&rows.in_session(engine), None, &[], options.clone());
+    let writer = writer_of(&rows)?;
     match (write.mode, condition) {
         (APPEND, _) => writer.mode(SaveMode::Append).save_as_table(&name),
         (OVERWRITE_PARTITIONS, _) => writer
@@ -243,9 +349,8 @@ pub fn write_to(translator: &mut Translator, write: WriteTo) -> Result<()> {
                     "the rows have columns that the table {name} lacks"
                 )));
             }
-            in_table_order
-                .in_session(engine)
-                .write()
+            writer_of(&in_table_order)?
+                .option("partitionOverwriteMode", "static")
                 .mode(SaveMode::Overwrite)
                 .insert_into(&name)
         }

@@ -208,6 +208,9 @@ impl Call {
             Operation::new(Some(client.engine.context()), request.tags, is_reattachable);
         {
             let mut operations = visit.operations.lock();
+            if visit.abandoned.lock().contains(&id) {
+                return Ok(Err(self.abandoned()));
+            }
             if operations.contains_key(&id) {
                 let why = "the operation has been started already";
                 return Ok(Err(self
@@ -258,6 +261,9 @@ impl Call {
             );
         };
         let Some(operation) = visit.operations.lock().get(&request.operation_id).cloned() else {
+            if visit.abandoned.lock().contains(&request.operation_id) {
+                return Ok(Err(self.abandoned()));
+            }
             return refuse(
                 "INVALID_HANDLE.OPERATION_NOT_FOUND",
                 "there is no such operation",
@@ -277,6 +283,13 @@ impl Call {
                 "the responses after that one are gone",
             ),
         }
+    }
+
+    fn abandoned(&self) -> Status {
+        let why = "the client was away for too long, and the operation's result is gone; it may have taken effect";
+        self.state
+            .failures
+            .bad_handle("INVALID_HANDLE.OPERATION_ABANDONED", why)
     }
 
     fn release(&self, name: &SessionName, request: ReleaseExecuteRequest) -> Result<Answered> {

@@ -1,6 +1,10 @@
 //! What a server holds: the engine, and each session with its operations.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Instant,
+};
 
 use fatwood_core::Context;
 use fatwood_sql::internal::GlobalViews;
@@ -29,6 +33,9 @@ pub struct State {
 pub struct Visit {
     pub client: Arc<Client>,
     pub operations: Mutex<HashMap<String, Arc<Operation>>>,
+    /// The ids of the operations that their client has left. A client sends an unknown operation again, and
+    /// so would repeat a write, if it were not told that.
+    pub abandoned: Mutex<HashSet<String>>,
     last_call: Mutex<Instant>,
 }
 
@@ -104,6 +111,7 @@ impl State {
         let visit = Arc::new(Visit {
             client: Arc::new(client),
             operations: Mutex::default(),
+            abandoned: Mutex::default(),
             last_call: Mutex::new(Instant::now()),
         });
         self.sessions
@@ -127,7 +135,8 @@ impl State {
         let sessions = self.sessions.lock().clone();
         for (name, visit) in sessions {
             let mut operations = visit.operations.lock();
-            for (_, operation) in operations.extract_if(|_, operation| operation.is_abandoned()) {
+            for (id, operation) in operations.extract_if(|_, operation| operation.is_abandoned()) {
+                visit.abandoned.lock().insert(id);
                 operation.cancel();
             }
             if operations.values().any(|operation| operation.is_attached()) {

@@ -2,12 +2,17 @@
 
 use std::collections::HashMap;
 
+use fatwood_core::Files;
+use fatwood_formats::table::store;
 use fatwood_sql::{DataFrame, internal::Recorded};
 use indexmap::IndexMap;
 
-use crate::protocol::{
-    Encoded,
-    types::{StorageLevel, StructField},
+use crate::{
+    error::Result,
+    protocol::{
+        Encoded,
+        types::{StorageLevel, StructField},
+    },
 };
 
 /// How many reads of files a session remembers. One that it has forgotten lists its files again.
@@ -27,6 +32,8 @@ pub struct Frames {
     reads: IndexMap<Encoded, DataFrame>,
     /// How many commands may have changed a table.
     pub changes: u64,
+    /// The absolute path of each folder that has been written, with the number of changes before its last write.
+    written: HashMap<String, u64>,
 }
 
 /// A DataFrame whose rows are kept.
@@ -62,6 +69,27 @@ impl Frames {
         }
         // A copy lets go of the request that the bytes are a part of.
         self.reads.insert(Encoded::copy_from_slice(relation), rows);
+    }
+
+    /// Notes that the change in hand writes to the folder at `path`.
+    pub fn note_write(&mut self, path: &str) -> Result<()> {
+        let folder = store::absolute(Files::new(path).path())?;
+        self.written.insert(folder, self.changes);
+        Ok(())
+    }
+
+    /// Whether a folder that holds one of `files` has been written after so many `changes`.
+    pub fn has_written_to(&self, files: &[String], changes: u64) -> bool {
+        let is_written = |folder: &str| {
+            self.written
+                .get(folder)
+                .is_some_and(|&before| before >= changes)
+        };
+        let mut paths = files.iter().filter_map(|file| store::absolute(file).ok());
+        paths.any(|path| {
+            path.match_indices('/')
+                .any(|(slash, _)| is_written(&path[..slash]))
+        })
     }
 
     /// Keeps `rows` until the client removes them, and gives their id.

@@ -10,7 +10,7 @@ use crate::{
     Depth, Error, Input, InputFormat, Options, Registry, Result,
     any_format::AnyInput,
     format::{InputOptions, configured, options_of},
-    listing::{Archives, Listing},
+    listing::{Archives, Listing, NameRules},
     paths, storage,
 };
 
@@ -26,8 +26,7 @@ pub struct Files {
     copy: Option<String>,
     /// More paths, whose files follow those of `path`.
     other_paths: Vec<String>,
-    /// Whether a name such as `__init__.py` is data.
-    keeps_underscored: bool,
+    name_rules: NameRules,
     /// What is read of the table at `path`, if that has been opened already.
     selection: Option<Selection>,
 }
@@ -68,11 +67,23 @@ impl Files {
     /// Includes the files whose names start with `_`, but for those in which engines keep their
     /// records.
     #[doc(hidden)]
-    pub fn with_underscored_names(self) -> Self {
-        Self {
-            keeps_underscored: true,
-            ..self
-        }
+    pub fn with_underscored_names(mut self) -> Self {
+        self.name_rules.keeps_underscored = true;
+        self
+    }
+
+    /// Leaves out the files in subfolders, unless they lie in a partition, as Spark does.
+    #[doc(hidden)]
+    pub fn without_plain_folders(mut self) -> Self {
+        self.name_rules.skips_plain_folders = true;
+        self
+    }
+
+    /// Leaves out the files whose own names do not match the glob `pattern`.
+    #[doc(hidden)]
+    pub fn with_names_like(mut self, pattern: &str) -> Self {
+        self.name_rules.file_pattern = Some(pattern.to_owned());
+        self
     }
 
     /// Reads `selection`, in place of the table as it is when these files are opened.
@@ -141,7 +152,7 @@ impl Files {
             options,
             copy,
             other_paths,
-            keeps_underscored,
+            name_rules,
             selection,
         } = self;
         format!(
@@ -152,7 +163,7 @@ impl Files {
                 options,
                 copy,
                 other_paths,
-                keeps_underscored,
+                name_rules,
                 selection
             )
         )
@@ -294,7 +305,7 @@ impl Files {
             format.about().lists || format.about().extensions.iter().any(|own| own == "zip")
         };
         // A caller that takes every name wants the files themselves.
-        let enters_archives = !self.keeps_underscored
+        let enters_archives = !self.name_rules.keeps_underscored
             && match format {
                 Ok(format) => !takes_archives(format),
                 Err(registry) => registry.input_for("any.zip").is_none(),
@@ -322,7 +333,7 @@ impl Files {
             }
             listing.archives = Some(archives);
         }
-        listing.keeps_underscored = self.keeps_underscored;
+        listing = listing.with_name_rules(&self.name_rules)?;
         if !self.other_paths.is_empty() {
             listing = listing.followed_by(path, &self.other_paths)?;
         }

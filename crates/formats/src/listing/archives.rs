@@ -65,9 +65,11 @@ impl Archives {
 
     fn members(&self, archive: &FileInfo) -> Result<Vec<FileInfo>> {
         // A name that is no valid pattern can still be taken literally.
-        let glob = GlobBuilder::new(&super::with_any_case_of_extension(&self.inner_path))
-            .literal_separator(true)
-            .build();
+        let glob = GlobBuilder::new(&super::name_rules::with_any_case_of_extension(
+            &self.inner_path,
+        ))
+        .literal_separator(true)
+        .build();
         let pattern = glob.ok().map(|glob| glob.compile_matcher());
         let members: Vec<FileInfo> = Source::new(archive.clone())
             .files()?

@@ -5,12 +5,14 @@
 //! committed to one in the meantime.
 
 mod archives;
+mod name_rules;
 mod spark_stream;
 
 use std::{collections::HashSet, sync::Arc, thread, time::Duration};
 
 pub(crate) use archives::Archives;
-use globset::GlobBuilder;
+pub(crate) use name_rules::NameRules;
+use name_rules::Nesting;
 
 use crate::{
     Error, Result,
@@ -20,8 +22,7 @@ use crate::{
     storage::{
         Child, Content, Entry, FileInfo, FolderIdentity, Local, Storage, for_path, in_parallel,
         names::{
-            JOURNAL, PENDING, SPARK_STREAM_LOG, SUCCESS, is_bookkeeping, is_hidden, is_partition,
-            is_unfinished,
+            JOURNAL, PENDING, SPARK_STREAM_LOG, SUCCESS, is_hidden, is_partition, is_unfinished,
         },
     },
 };
@@ -49,8 +50,7 @@ pub(crate) struct Listing {
     starts: usize,
     /// The error's message if no file is found.
     why_empty: &'static str,
-    /// Whether a name such as `__init__.py` is data.
-    pub keeps_underscored: bool,
+    name_rules: NameRules,
     /// How zip archives are entered. Without it, they are files like any other.
     pub archives: Option<Archives>,
 }
@@ -68,6 +68,7 @@ struct UnlistedFolder {
     committed: Option<Arc<HashSet<String>>>,
     /// The folders that the listing has passed through on its way here.
     ancestors: Vec<FolderIdentity>,
+    nesting: Nesting,
 }
 
 /// The result of listing one folder.
@@ -108,9 +109,16 @@ impl Listing {
             watches: Vec::new(),
             starts: 0,
             why_empty: "no such file or folder",
-            keeps_underscored: false,
+            name_rules: NameRules::default(),
             archives: None,
         }
+    }
+
+    /// This listing with other rules. No folder may have been listed yet.
+    pub fn with_name_rules(mut self, rules: &NameRules) -> Result<Self> {
+        rules.retain_files(&mut self.files, Nesting::Named)?;
+        self.name_rules = rules.clone();
+        Ok(self)
     }
 
     /// A URL that a format claims, as one file of `size`.
@@ -151,7 +159,7 @@ impl Listing {
         for other in others {
             let listing = Self {
                 archives: all.archives.clone(),
-                ..Self::new(other)?
+                ..Self::new(other)?.with_name_rules(&all.name_rules)?
             };
             all.files.extend(listing.whole(other)?.files);
             while !all.root.is_empty() && !other.starts_with(&format!("{}/", all.root)) {
@@ -208,6 +216,7 @@ impl Listing {
             overlays,
             committed: None,
             ancestors: Vec::new(),
+            nesting: Nesting::Named,
         }];
         Ok(())
     }
@@ -319,7 +328,7 @@ impl Listing {
         while !level.is_empty() {
             level.retain(|unlisted| wanted(&unlisted.folder));
             let visits = in_parallel(&level, is_remote(&self.root), |unlisted| {
-                visit(&*self.storage, unlisted, self.keeps_underscored)
+                visit(&*self.storage, unlisted, &self.name_rules)
             })?;
             level.clear();
             for visit in visits {
@@ -357,7 +366,7 @@ impl Listing {
 fn visit(
     storage: &dyn Storage,
     unlisted: &UnlistedFolder,
-    keeps_underscored: bool,
+    name_rules: &NameRules,
 ) -> Result<Visit> {
     let UnlistedFolder {
         folder,
@@ -365,6 +374,7 @@ fn visit(
         overlays,
         committed,
         ancestors,
+        nesting,
     } = unlisted;
     // A link back to a folder above leads only to files that are listed anyway, and would be followed
     // without end.
@@ -417,6 +427,7 @@ fn visit(
         overlays: overlays.clone(),
         committed: committed.clone(),
         ancestors: ancestors.clone(),
+        nesting: *nesting,
     };
     let (segment, rest) = match pattern.split_first() {
         Some((segment, rest)) => (segment.as_str(), rest),
@@ -430,7 +441,7 @@ fn visit(
     if !pattern.is_empty() && children.iter().any(|child| child.name == segment) {
         children.retain(|child| child.name == segment);
     } else {
-        retain_matches(&mut children, segment, keeps_underscored)?;
+        name_rules.retain_matches(&mut children, segment)?;
     }
 
     // A store has told each entry already. On a disk that takes a call for each.
@@ -447,6 +458,9 @@ fn visit(
             Some(Entry::Folder) => {
                 let pattern_left = if is_any_depth { pattern } else { rest };
                 let mut subfolder = to_list(join(folder, name), pattern_left);
+                if pattern.is_empty() {
+                    subfolder.nesting = nesting.of_subfolder(name);
+                }
                 if has_no_end {
                     subfolder.ancestors.extend(identity);
                 }
@@ -456,6 +470,7 @@ fn visit(
         }
     }
 
+    name_rules.retain_files(&mut visit.files, *nesting)?;
     visit
         .files
         .retain(|file| overlays.iter().all(|watch| watch.is_live(file)));
@@ -474,43 +489,6 @@ fn should_watch_unmarked(folder: &str, children: &[Child]) -> bool {
         return false;
     }
     children.len() > FEW_NAMES || children.iter().any(|child| is_partition(&child.name))
-}
-
-/// `pattern` with an extension that matches in any case, so that `*.csv` does not leave out `MARCH.CSV`.
-fn with_any_case_of_extension(pattern: &str) -> String {
-    let is_in_extension = |character: char| character.is_ascii_alphanumeric() || character == '.';
-    let plain_end = pattern.trim_end_matches(is_in_extension).len();
-    let start = pattern[plain_end..]
-        .find('.')
-        .map_or(pattern.len(), |dot| plain_end + dot);
-    let (stem, extension) = pattern.split_at(start);
-    let in_any_case = extension.chars().map(|character| {
-        format!(
-            "[{}{}]",
-            character.to_ascii_lowercase(),
-            character.to_ascii_uppercase()
-        )
-    });
-    stem.to_owned() + &String::from_iter(in_any_case)
-}
-
-/// Keeps the `children` whose names match the glob `segment`. Hidden names match only a segment
-/// that looks hidden itself.
-fn retain_matches(children: &mut Vec<Child>, segment: &str, keeps_underscored: bool) -> Result<()> {
-    let glob = GlobBuilder::new(&with_any_case_of_extension(segment))
-        .build()
-        .map_err(Error::refused)?
-        .compile_matcher();
-    let is_shown = |name: &str| {
-        if keeps_underscored && name.starts_with('_') {
-            !is_bookkeeping(name)
-        } else {
-            !is_hidden(name)
-        }
-    };
-    children
-        .retain(|Child { name, .. }| glob.is_match(name) && (is_shown(name) || is_hidden(segment)));
-    Ok(())
 }
 
 /// A kind of table with a log of its own.

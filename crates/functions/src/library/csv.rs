@@ -10,7 +10,7 @@ use csv_core::{ReadFieldResult, ReaderBuilder};
 use datafusion_common::Result as Computed;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Invocation, options::Options, time_formats::TimeFormats};
+use super::{Entry, Invocation, corrupt_records, options::Options, time_formats::TimeFormats};
 use crate::{
     Result,
     error::Translate,
@@ -38,9 +38,17 @@ struct Dialect {
 }
 
 impl Dialect {
-    /// The dialect that the argument at `position` asks for, and that argument as a kernel takes it.
-    fn of(f: &Invocation, position: usize) -> Result<(Self, Typed)> {
-        let own = ["sep", "delimiter", "quote", "escape", "nullValue", "mode"];
+    /// The dialect that the argument at `position` asks for, and all the options in that argument.
+    fn of(f: &Invocation, position: usize) -> Result<(Self, Options)> {
+        let own = [
+            "sep",
+            "delimiter",
+            "quote",
+            "escape",
+            "nullValue",
+            "mode",
+            corrupt_records::OPTION,
+        ];
         let options = Options::of(f, position, &[&own[..], &TimeFormats::OPTIONS].concat())?;
         options.require("mode", "PERMISSIVE")?;
         let dialect = Self {
@@ -48,12 +56,16 @@ impl Dialect {
                 .byte("sep")?
                 .or(options.byte("delimiter")?)
                 .unwrap_or(b','),
-            quote: options.byte("quote")?.unwrap_or(b'"'),
+            quote: match options.get("quote") {
+                // As in Spark, no quote is spelled as one that no text has.
+                Some("") => 0,
+                _ => options.byte("quote")?.unwrap_or(b'"'),
+            },
             escape: options.byte("escape")?.unwrap_or(b'\\'),
             null: options.get("nullValue").unwrap_or_default().to_owned(),
             formats: TimeFormats::of(&options)?,
         };
-        Ok((dialect, options.as_argument()))
+        Ok((dialect, options))
     }
 
     /// A function that passes each field of a record to `take`.
@@ -115,40 +127,82 @@ fn from_csv(f: Invocation) -> Result<Typed> {
             .refuse("takes columns of types that are not nested, such as 'id INT, name STRING'");
     }
     let (dialect, options) = Dialect::of(&f, 2)?;
-    let kernel = Kernel::with(&f.name, result.clone(), (dialect, result), read_records);
-    Ok(kernel.call([f.arg(0), options]))
+    let reader = Reader {
+        corrupt_record: corrupt_records::position_in(&result, &options)?,
+        declared: result.clone(),
+        dialect,
+    };
+    let kernel = Kernel::with(&f.name, result, reader, Reader::read);
+    Ok(kernel.call([f.arg(0), options.as_argument()]))
 }
 
-fn read_records((dialect, declared): &(Dialect, DataType), call: &Call) -> Computed<ArrayRef> {
-    let with_text = dialect.formats.with_text(declared);
-    let Struct(fields) = &with_text else {
-        unreachable!("the schema has been checked")
-    };
-    let records = call.array(0)?;
-    let mut columns: Vec<_> = fields.iter().map(|_| StringViewBuilder::new()).collect();
-    let mut split = dialect.splitter();
-    for record in records.as_string_view() {
-        let mut unfilled = columns.iter_mut().zip(fields);
-        split(record.unwrap_or_default(), &mut |text| {
-            if let Some((column, field)) = unfilled.next() {
-                column.append_option(text.filter(|text| may_be(text, field.data_type())));
-            }
-        });
-        unfilled.for_each(|(column, _)| column.append_null());
-    }
+/// How one call of `from_csv` reads its records.
+#[derive(Clone, Serialize, Deserialize)]
+struct Reader {
+    dialect: Dialect,
+    declared: DataType,
+    /// The position of the field that gets each malformed record. No field of a record goes there.
+    corrupt_record: Option<usize>,
+}
 
-    let mut children = Vec::new();
-    for (column, field) in columns.iter_mut().zip(fields) {
-        let texts: ArrayRef = Arc::new(column.finish());
-        children.push(convert(&texts, field.data_type(), true)?);
+/// How many fields one record has.
+#[derive(Default)]
+struct FieldCounts {
+    all: usize,
+    not_null: usize,
+}
+
+impl Reader {
+    fn read(&self, call: &Call) -> Computed<ArrayRef> {
+        let formats = &self.dialect.formats;
+        let with_text = formats.with_text(&self.declared);
+        let Struct(fields) = &with_text else {
+            unreachable!("the schema has been checked")
+        };
+        let records = call.array(0)?;
+        let records = records.as_string_view();
+        let mut columns: Vec<_> = fields.iter().map(|_| StringViewBuilder::new()).collect();
+        let mut counts_by_row = Vec::with_capacity(call.rows);
+        let mut split = self.dialect.splitter();
+        for record in records {
+            let mut counts = FieldCounts::default();
+            let mut unfilled = columns.iter_mut().zip(fields).enumerate();
+            split(record.unwrap_or_default(), &mut |text| {
+                counts.all += 1;
+                counts.not_null += usize::from(text.is_some());
+                for (position, (column, field)) in unfilled.by_ref() {
+                    if Some(position) == self.corrupt_record {
+                        column.append_null();
+                        continue;
+                    }
+                    column.append_option(text.filter(|text| may_be(text, field.data_type())));
+                    break;
+                }
+            });
+            unfilled.for_each(|(_, (column, _))| column.append_null());
+            counts_by_row.push(counts);
+        }
+
+        let mut children = Vec::new();
+        for (column, field) in columns.iter_mut().zip(fields) {
+            let texts: ArrayRef = Arc::new(column.finish());
+            children.push(convert(&texts, field.data_type(), true)?);
+        }
+        let nulls = records.logical_nulls();
+        let values = structs(&stored(&with_text), children, nulls, call.rows)?;
+        let values = formats.read(&values, &self.declared)?;
+
+        let Some(position) = self.corrupt_record else {
+            return Ok(values);
+        };
+        // A record is malformed if it has too few or too many fields, or if one has become a null.
+        let children = values.as_struct().columns();
+        corrupt_records::fill(&values, position, records, |row, _| {
+            let counts = &counts_by_row[row];
+            let converted = children.iter().filter(|child| child.is_valid(row)).count();
+            counts.all != fields.len() - 1 || converted < counts.not_null
+        })
     }
-    let values = structs(
-        &stored(&with_text),
-        children,
-        records.logical_nulls(),
-        call.rows,
-    )?;
-    dialect.formats.read(&values, declared)
 }
 
 /// Whether a field may be of this type. A cast takes more spellings than Spark's reader of CSV does.
@@ -168,7 +222,7 @@ fn to_csv(f: Invocation) -> Result<Typed> {
     let (mut dialect, options) = Dialect::of(&f, 1)?;
     dialect.formats = dialect.formats.or_iso()?;
     let kernel = Kernel::with(&f.name, STRING, (dialect, f.type_of(0)), write_records);
-    Ok(kernel.call([f.arg(0), options]))
+    Ok(kernel.call([f.arg(0), options.as_argument()]))
 }
 
 fn write_records((dialect, declared): &(Dialect, DataType), call: &Call) -> Computed<ArrayRef> {

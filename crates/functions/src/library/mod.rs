@@ -18,6 +18,7 @@ mod charsets;
 mod ciphers;
 mod clock_times;
 mod conditions;
+mod corrupt_records;
 mod csv;
 mod date_patterns;
 mod decimal_format;

@@ -1,4 +1,4 @@
-//! `first`, `last` and `collect_list` over a sorted subquery take its rows in that order.
+//! `first`, `last`, `collect_list` and `drop_duplicates` over a sorted subquery take its rows in that order.
 //!
 //! An aggregate's input is shuffled, and the optimiser drops a sort that nothing asks for. So the
 //! keys of the sort are carried up to the aggregate as columns, and become the order of each such
@@ -40,15 +40,22 @@ impl Analyzer {
                 orders.push(&mut call.params.order_by);
             }
         }
-        if !orders.is_empty()
-            && let Some(ordered) = self.with_sort_keys(&rows.plan).planned()?
-        {
-            rows.plan = Arc::new(ordered.plan);
+        if !orders.is_empty() {
+            let input_order = self.order_of(rows)?;
             for order in orders {
-                order.clone_from(&ordered.order);
+                order.clone_from(&input_order);
             }
         }
         Ok(())
+    }
+
+    /// The keys by which `rows` are sorted, for which their plan gets columns. Empty if they are in no order.
+    pub fn order_of(&mut self, rows: &mut Relation) -> Result<Vec<SortExpr>> {
+        let Some(ordered) = self.with_sort_keys(&rows.plan).planned()? else {
+            return Ok(Vec::new());
+        };
+        rows.plan = Arc::new(ordered.plan);
+        Ok(ordered.order)
     }
 
     /// `plan` with a column for each key of the sort that its rows are in. `None` if they are in no

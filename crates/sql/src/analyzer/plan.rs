@@ -41,7 +41,7 @@ impl Analyzer {
         // other random values in each query.
         if let Some(environment) = step.environment {
             self.environment = side_table.environments[environment].clone();
-            self.seeds = Arc::new(Seeds::new(step.seed));
+            self.seeds = Arc::new(Seeds::new(self.environment.draw_seed.unwrap_or(step.seed)));
         }
         let surroundings = Lexical {
             outer: self.enclosing.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Fields};
 use datafusion_common::{Column, DataFusionError, JoinType, NullEquality};
 use datafusion_expr::{
-    Expr, Join, JoinConstraint, LogicalPlan, Operator, Projection, Union, WindowFrame,
+    Expr, Join, JoinConstraint, LogicalPlan, Operator, Projection, SortExpr, Union, WindowFrame,
 };
 use fatwood_formats::schema::Unit;
 use fatwood_functions::{
@@ -63,9 +63,9 @@ impl Analyzer {
         if keeps_repeats {
             // The nth repeat of a row is matched with the nth on the other side.
             let left_values = left.shown().map(Attribute::value).collect();
-            left_keys.push(self.number_within(&mut left, left_values)?);
+            left_keys.push(self.number_within(&mut left, left_values, Vec::new())?);
             let right_values = right.shown().map(Attribute::value).collect();
-            right_keys.push(self.number_within(&mut right, right_values)?);
+            right_keys.push(self.number_within(&mut right, right_values, Vec::new())?);
         } else {
             left = left.distinct()?;
         }
@@ -96,8 +96,8 @@ impl Analyzer {
         })
     }
 
-    /// Keeps one row of each group of rows that agree on the columns `names`. With no names, whole
-    /// rows are compared.
+    /// Keeps one row of each group of rows that agree on the columns `names`. Of sorted rows, that is
+    /// the first. With no names, whole rows are compared.
     pub(super) fn distinct_on(&mut self, mut rows: Relation, names: &[String]) -> Result<Relation> {
         if names.is_empty() {
             return rows.distinct();
@@ -106,19 +106,25 @@ impl Analyzer {
             .iter()
             .map(|name| Ok(rows.find(name)?.value()))
             .collect::<Result<Vec<_>>>()?;
-        let number = self.number_within(&mut rows, keys)?;
+        let order = self.order_of(&mut rows)?;
+        let number = self.number_within(&mut rows, keys, order)?;
         let is_first = number.compare(Operator::Eq, Typed::literal(1))?;
         rows.filter(is_first)
     }
 
-    /// Has the plan number the rows that agree on `keys`, from 1.
-    pub(super) fn number_within(&mut self, rows: &mut Relation, keys: Vec<Typed>) -> Result<Typed> {
+    /// Has the plan number the rows that agree on `keys`, from 1 and in this `order`.
+    pub(super) fn number_within(
+        &mut self,
+        rows: &mut Relation,
+        keys: Vec<Typed>,
+        order: Vec<SortExpr>,
+    ) -> Result<Typed> {
         let keys = Typed::comparable_each(keys)?
             .into_iter()
             .map(|key| key.normalised().expr)
             .collect();
         let over = CallClauses {
-            window: Some((keys, Vec::new(), WindowFrame::new(None))),
+            window: Some((keys, order, WindowFrame::new(None))),
             ..CallClauses::default()
         };
         let mut number = self

@@ -72,6 +72,8 @@ pub(crate) struct Environment {
     /// Whether the session is a Spark client's. Its steps then follow Spark's rules for DataFrames,
     /// `SHOW` and `DESCRIBE` give Spark's columns, and an error names no line of Rust.
     pub is_spark_client: bool,
+    /// The seed of the random values in new steps. Without it, each step has one of its own.
+    pub draw_seed: Option<u64>,
     /// Whether the user has been told that a setting of Spark's has no effect.
     pub has_ignored_setting: bool,
 }
@@ -112,6 +114,7 @@ impl Environment {
             is_command_line: false,
             is_shell: false,
             is_spark_client: false,
+            draw_seed: None,
             has_ignored_setting: false,
         }
     }

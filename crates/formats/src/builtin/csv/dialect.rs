@@ -136,7 +136,7 @@ impl Dialect {
             };
         }
         let text = match text {
-            b"\\N" => Cow::default(),
+            b"\\N" if !self.is_verbatim || self.escaping == Escaping::Dump => Cow::default(),
             _ if self.escaping == Escaping::Dump && text.contains(&b'\\') => {
                 self.unescape(raw, None).unwrap_or(text.into())
             }

@@ -94,12 +94,12 @@ pub(super) fn choose_dialect(
 impl Head {
     /// Parses `head` with the quoting that suits it best.
     fn with_delimiter(head: &[u8], delimiter: u8, options: &CsvOptions) -> Self {
-        let parse = |dialect| Self::parse(head, dialect, options.max_columns);
+        let parse = |dialect| Self::parse(head, dialect, options);
         let quote = options.quote.map_or(Some(b'"'), |quote| quote.0);
         let mut dialect = Dialect::plain(delimiter, quote);
         dialect.escaping = match options.escape {
             Some(chosen) => chosen,
-            None if is_dump(head, dialect) => Escaping::Dump,
+            None if !options.verbatim && is_dump(head, dialect) => Escaping::Dump,
             None => Escaping::Quote,
         };
         let parsed = parse(dialect);
@@ -150,7 +150,7 @@ impl Head {
             .unwrap_or(parsed)
     }
 
-    fn parse(head: &[u8], dialect: Dialect, max_columns: usize) -> Self {
+    fn parse(head: &[u8], dialect: Dialect, options: &CsvOptions) -> Self {
         let mut tokens = Tokens::default();
         tokens.scan(head, dialect);
 
@@ -168,11 +168,14 @@ impl Head {
                 break;
             }
             let line = &head[start..end - 1];
+            if line.first().copied() == options.comment_mark() {
+                continue;
+            }
             let may_be_comment = is_comment(line, fields.len());
             let has_space_after_delimiter =
                 fields.len() > 1 && tokens.raw(head, fields.start + 1).starts_with(b" ");
             let cells = fields
-                .take(max_columns.saturating_add(1))
+                .take(options.max_columns.saturating_add(1))
                 .map(|field| dialect.cell(tokens.raw(head, field)))
                 .map(|cell| cell.text.trim_ascii().to_vec())
                 .collect();

@@ -1,6 +1,6 @@
 //! The separator, the header and the start of the data, found from the head of one file.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::HashSet, sync::Arc};
 
 use arrow_schema::Schema;
 
@@ -27,6 +27,8 @@ pub(super) struct Layout {
     /// The columns' names. Empty for a file with no rows at all.
     pub names: Vec<String>,
     pub has_header: bool,
+    /// The byte with which the user says that comments start.
+    pub comment_mark: Option<u8>,
     /// Whether rows may end in a separator.
     pub has_trailing_delimiter: bool,
     pub padding: Padding,
@@ -141,6 +143,7 @@ impl Layout {
             },
             names: Vec::new(),
             has_header: false,
+            comment_mark: options.comment_mark(),
             has_trailing_delimiter: false,
             padding: Padding::None,
             title_rows,
@@ -193,6 +196,12 @@ impl Layout {
             .map(|cell| String::from_utf8_lossy(cell).trim().to_owned())
             .collect();
         let has_given_name = given.is_some_and(|given| adopt_given_names(&mut names, given));
+        if let Some(given) = given
+            && options.verbatim
+            && options.table.header == Some(true)
+        {
+            adopt_by_position(&mut names, given);
+        }
         let is_by_name = has_given_name && options.table.header != Some(false);
         let by_position = if is_by_name { None } else { given };
         self.has_header = match options.table.header {
@@ -393,8 +402,14 @@ fn read_head(flavor: Flavor, window: &mut Window, options: &CsvOptions) -> Resul
         lines_to_skip = lines_to_skip.max(1);
     }
     skip_lines(window, lines_to_skip)?;
-    if options.table.skip_lines.is_none() {
-        skip_comment_block(window)?;
+    match options.comment_mark() {
+        Some(mark) => {
+            while window.bytes().first() == Some(&mark) {
+                skip_lines(window, 1)?;
+            }
+        }
+        None if options.table.skip_lines.is_none() => skip_comment_block(window)?,
+        None => {}
     }
 
     let max_columns = options.max_columns;
@@ -465,6 +480,18 @@ fn adopt_given_names(header: &mut [String], given: &Schema) -> bool {
         }
     }
     positions.iter().any(Option::is_some)
+}
+
+/// Gives each column in `header` that the `given` schema lacks the schema's name for its position, unless
+/// another column has that name.
+fn adopt_by_position(header: &mut [String], given: &Schema) {
+    let own_names: HashSet<String> = header.iter().cloned().collect();
+    let given_names: HashSet<&String> = given.fields().iter().map(|field| field.name()).collect();
+    for (name, field) in header.iter_mut().zip(given.fields()) {
+        if !given_names.contains(name) && !own_names.contains(field.name()) {
+            name.clone_from(field.name());
+        }
+    }
 }
 
 /// The number of columns. An unnamed last column that is empty throughout is a trailing separator,

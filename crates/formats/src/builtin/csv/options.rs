@@ -17,12 +17,15 @@ pub(super) struct CsvOptions {
     /// quote if a quote is doubled, backslash as in Spark, or dump as in MySQL and PostgreSQL.
     /// Without it, it is detected
     pub escape: Option<Escaping>,
+    /// One character. The lines that start with it are skipped
+    pub comment: Option<Character>,
     /// true if a column of only quoted values is text
     pub quoted_text: bool,
     /// true if each row starts with a name that the header lacks, as R writes it. Without it, that
     /// is detected
     pub row_names: Option<bool>,
-    /// true to keep the spaces around unquoted text, and rows of bare separators, as Spark does
+    /// true to read as Spark does: spaces, \N and rows of bare separators are kept, and a header's
+    /// name that the schema lacks is matched by position
     pub verbatim: bool,
     /// pad or fail. Without it, rows with too few fields are padded if most rows have too few
     pub short_rows: Option<ShortRows>,
@@ -73,12 +76,20 @@ pub(super) enum ShortRows {
     Fail,
 }
 
+impl CsvOptions {
+    /// The byte with which the user says that comments start.
+    pub fn comment_mark(&self) -> Option<u8> {
+        self.comment.map(|Character(mark)| mark)
+    }
+}
+
 impl Default for CsvOptions {
     fn default() -> Self {
         Self {
             delimiter: None,
             quote: None,
             escape: None,
+            comment: None,
             quoted_text: false,
             row_names: None,
             verbatim: false,

@@ -18,6 +18,8 @@ use crate::{
 /// The message for a quote that only makes sense as an escaped one.
 pub(super) const BACKSLASH_CONFLICT: &str =
     "a backslash seems to escape a quote here; set the option escape=backslash or escape=quote";
+const QUOTE_IN_COMMENT: &str =
+    "a quote opens in this comment and is not closed there, so it would hide the next records";
 
 /// Reads the records that start in one byte range of a file.
 pub(super) struct Records {
@@ -159,6 +161,15 @@ impl Records {
             file.check_size(end - 1 - start, record_offset)?;
 
             let line = &bytes[start..end - 1];
+            if layout
+                .comment_mark
+                .is_some_and(|mark| line.starts_with(&[mark]))
+            {
+                if memchr::memchr2(b'\n', b'\r', line).is_some() {
+                    return Err(self.error_at(Error::refused(QUOTE_IN_COMMENT), record_offset));
+                }
+                continue;
+            }
             let is_blank = row.clone().all(|field| tokens.is_blank(bytes, field))
                 || (line == b"\"\"" && layout.names.len() > 1);
             let is_comment = line.starts_with(b"#") && layout.is_comment(line, row.len());
@@ -212,7 +223,8 @@ impl Records {
                     .is_totals(&Vec::from_iter(fields.clone().map(cell)))
             };
             count == width + 1
-                && tokens.is_blank(bytes, fields.end - 1)
+                && (tokens.is_blank(bytes, fields.end - 1)
+                    || tokens.raw(bytes, fields.end - 1) == br"\N")
                 && (layout.has_trailing_delimiter || is_totals())
         };
         if count != width && !ends_in_delimiter() && !self.may_pad(count, &span) {

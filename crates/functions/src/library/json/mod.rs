@@ -10,12 +10,14 @@ mod write;
 
 use std::sync::Arc;
 
-use arrow::{array::AsArray, datatypes::DataType::*};
+use arrow::datatypes::DataType::*;
 use parser::Wanted;
 use path::Path;
 pub(super) use variant::parse_variant;
 
-use super::{Entry, Invocation, latest::Latest, options::Options, time_formats::TimeFormats};
+use super::{
+    Entry, Invocation, corrupt_records, latest::Latest, options::Options, time_formats::TimeFormats,
+};
 use crate::{
     Result,
     semantics::{Kernel, Typed},
@@ -93,39 +95,22 @@ fn schema_of_json(f: Invocation) -> Result<Typed> {
 
 /// `from_json(text, schema, options)`. The schema is a constant.
 fn from_json(f: Invocation) -> Result<Typed> {
-    let options = Options::of(
-        &f,
-        2,
-        &[&TimeFormats::OPTIONS[..], &["mode", LEADING_ZEROS]].concat(),
-    )?;
+    let own = ["mode", LEADING_ZEROS, corrupt_records::OPTION];
+    let options = Options::of(&f, 2, &[&TimeFormats::OPTIONS[..], &own].concat())?;
     let fails_fast = match options.get("mode").map(str::to_uppercase).as_deref() {
         None | Some("PERMISSIVE") => false,
         Some("FAILFAST") => true,
         Some(_) => return f.refuse("has the modes PERMISSIVE and FAILFAST"),
     };
-    let allows_zeros = options.flag(LEADING_ZEROS)? == Some(true);
-    let result = f.literal_type(1)?;
-    let state = (
-        result.clone(),
-        TimeFormats::of(&options)?,
-        allows_zeros,
+    let declared = f.literal_type(1)?;
+    let reader = typed::Reader {
+        corrupt_record: corrupt_records::position_in(&declared, &options)?,
+        formats: TimeFormats::of(&options)?,
+        allows_leading_zeros: options.flag(LEADING_ZEROS)? == Some(true),
         fails_fast,
-    );
-    let kernel = Kernel::with(
-        &f.name,
-        result,
-        state,
-        |(declared, formats, allows_zeros, fails_fast), call| {
-            let texts = call.array(0)?;
-            let texts = texts.as_string_view();
-            let values = typed::from_json(texts, &formats.with_text(declared), *allows_zeros)?;
-            let values = formats.read(&values, declared)?;
-            if *fails_fast {
-                typed::check_nothing_is_lost(texts, &values, *allows_zeros)?;
-            }
-            Ok(values)
-        },
-    );
+        declared: declared.clone(),
+    };
+    let kernel = Kernel::with(&f.name, declared, reader, typed::Reader::read);
     Ok(kernel.call([f.arg(0), options.as_argument()]))
 }
 

@@ -17,6 +17,7 @@ use arrow::{
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use datafusion_common::{Result as Computed, exec_err};
+use serde::{Deserialize, Serialize};
 
 use super::{
     parser::{SPECIAL_NUMBERS, Wanted, parse_with},
@@ -24,42 +25,61 @@ use super::{
     variant::to_variant,
 };
 use crate::{
+    library::{corrupt_records, time_formats::TimeFormats},
     semantics::{Call, Texts, convert, list, structs},
     types::{STRING, array_of, map_parts, sql_name, stored, variant},
 };
 
-/// The kernel of `from_json`: a column of the `declared` type, with a value for each text.
-pub(super) fn from_json(
-    texts: &StringViewArray,
-    declared: &DataType,
-    allows_leading_zeros: bool,
-) -> Computed<ArrayRef> {
-    let wanted = wanted_for(declared);
-    let documents: Vec<Option<Json>> = texts
-        .iter()
-        .map(|text| parse_document(text?, declared, &wanted, allows_leading_zeros))
-        .collect();
-    let values: Vec<Option<&Json>> = documents.iter().map(Option::as_ref).collect();
-    column(&values, declared)
+/// How one call of `from_json` reads its texts.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Reader {
+    pub declared: DataType,
+    pub formats: TimeFormats,
+    pub allows_leading_zeros: bool,
+    /// Whether a malformed text is an error.
+    pub fails_fast: bool,
+    /// The position of the field that gets each malformed text.
+    pub corrupt_record: Option<usize>,
 }
 
-/// Fails if one of `texts` is no JSON, or has a part that has become a null in `values`.
-pub(super) fn check_nothing_is_lost(
-    texts: &StringViewArray,
-    values: &ArrayRef,
-    allows_leading_zeros: bool,
-) -> Computed<()> {
-    for (row, text) in texts.iter().enumerate() {
-        if let Some(text) = text
-            && !text.trim().is_empty()
-            && !parse_with(text, &Wanted::All, allows_leading_zeros)
-                .is_some_and(|value| is_kept(&value, values, row))
-        {
-            let wanted = sql_name(values.data_type());
-            return exec_err!("'{text:.60}' is no JSON of a {wanted}, and the mode is FAILFAST");
+impl Reader {
+    /// The kernel of `from_json`: a column of the declared type, with a value for each text.
+    pub fn read(&self, call: &Call) -> Computed<ArrayRef> {
+        let texts = call.array(0)?;
+        let texts = texts.as_string_view();
+        let with_text = self.formats.with_text(&self.declared);
+        let wanted = wanted_for(&with_text);
+        let documents: Vec<Option<Json>> = texts
+            .iter()
+            .map(|text| parse_document(text?, &with_text, &wanted, self.allows_leading_zeros))
+            .collect();
+        let documents: Vec<Option<&Json>> = documents.iter().map(Option::as_ref).collect();
+        let values = column(&documents, &with_text)?;
+        let values = self.formats.read(&values, &self.declared)?;
+
+        // A text is malformed if it is no JSON, or if a part of it has become a null.
+        let is_malformed = |row: usize, text: &str| {
+            !text.trim().is_empty()
+                && !parse_with(text, &Wanted::All, self.allows_leading_zeros)
+                    .is_some_and(|value| is_kept(&value, &values, row))
+        };
+        if self.fails_fast {
+            for (row, text) in texts.iter().enumerate() {
+                if let Some(text) = text
+                    && is_malformed(row, text)
+                {
+                    let wanted = sql_name(values.data_type());
+                    return exec_err!(
+                        "'{text:.60}' is no JSON of a {wanted}, and the mode is FAILFAST"
+                    );
+                }
+            }
+        }
+        match self.corrupt_record {
+            Some(position) => corrupt_records::fill(&values, position, texts, is_malformed),
+            None => Ok(values),
         }
     }
-    Ok(())
 }
 
 /// Whether all that is wanted of `value` has reached a row of `values`.

@@ -217,7 +217,7 @@ fn schema_of_xml(f: Invocation) -> Result<Typed> {
     let document = match Document::of_first_element(&text) {
         Ok(document) => document,
         Err(Fault::Malformed(_)) => {
-            let only_text = struct_of([(typed::CORRUPT_RECORD, STRING)]);
+            let only_text = struct_of([(super::corrupt_records::DEFAULT_NAME, STRING)]);
             return Ok(Typed::text(sql_name(&only_text)));
         }
         Err(fault) => return f.refuse(&format!("fails: {}", fault.describe(&text))),

@@ -24,12 +24,10 @@ use super::{
     write::push_escaped,
 };
 use crate::{
+    library::corrupt_records,
     semantics::{Call, Texts, convert, list, structs},
     types::{STRING, array_of, map_parts, stored},
 };
-
-/// A text field of this name gets each document that is not read whole.
-pub(super) const CORRUPT_RECORD: &str = "_corrupt_record";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Reader {
@@ -102,7 +100,7 @@ impl Reader {
             columns = batch.fields(&sources, fields)?;
         }
 
-        if let Some((position, field)) = fields.find(CORRUPT_RECORD)
+        if let Some((position, field)) = fields.find(corrupt_records::DEFAULT_NAME)
             && *field.data_type() == STRING
         {
             let is_corrupt = |row: usize| documents[row].is_none() || batch.cuts[row] != UNCUT;

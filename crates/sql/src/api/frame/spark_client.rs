@@ -60,6 +60,12 @@ impl DataFrame {
         Ok(files.map(|file| file.path.clone()).collect())
     }
 
+    /// Whether the rows come from a sort, whose order `collect_list` and its like would keep.
+    pub fn is_sorted(&self) -> Result<bool> {
+        let Analyzed { rows, analyzer, .. } = self.analyzed()?;
+        Ok(!analyzer.clone().order_of(&mut rows.clone())?.is_empty())
+    }
+
     /// Whether any input is a table with snapshots, and not a list of files.
     pub fn reads_snapshot(&self) -> Result<bool> {
         Ok(self.inputs()?.all().any(|input| input.snapshot().is_some()))

@@ -100,7 +100,7 @@ impl Run<'_> {
                 fixed: side_table.partition_values.push(values),
                 defaults: defaults(table)?,
                 required: required.map(|(name, _)| name.clone()).collect(),
-                matches_fields_by_name: false,
+                matches_fields_by_name: target.by_name,
             }))
         })?;
 

@@ -43,6 +43,19 @@ impl Session {
         self.set("unaliased_columns", "spark")
     }
 
+    /// What [`set_draw_seed`](Self::set_draw_seed) has set.
+    pub fn draw_seed(&self) -> Option<u64> {
+        self.environment().draw_seed
+    }
+
+    /// Gives the seed for calls such as `rand()` in later steps, so that a plan that is built twice draws
+    /// the same values.
+    pub fn set_draw_seed(&self, seed: Option<u64>) {
+        if seed != self.draw_seed() {
+            self.change(|environment| environment.draw_seed = seed);
+        }
+    }
+
     /// A session that starts as this one is now. A change to either leaves the other alone.
     pub fn fork(&self) -> Self {
         Self {

@@ -22,6 +22,8 @@ pub struct TableFacts {
     pub kind: &'static str,
     /// What `COMMENT` has said of it.
     pub comment: Option<String>,
+    /// Where the files of an external table are.
+    pub location: Option<String>,
     /// Whether `CACHE TABLE` has cached it.
     pub is_cached: bool,
 }
@@ -55,14 +57,15 @@ impl Session {
                 database: is_global.then(|| GLOBAL_VIEWS.to_owned()),
                 kind: "TEMPORARY",
                 comment: None,
+                location: None,
                 is_cached,
             }));
         }
 
-        let (kind, notes) = match environment.definition(name) {
-            Some(Definition::Table(table)) if table.is_managed => ("MANAGED", &table.notes),
-            Some(Definition::Table(table)) => ("EXTERNAL", &table.notes),
-            Some(Definition::View(view)) => ("VIEW", &view.notes),
+        let (kind, notes, location) = match environment.definition(name) {
+            Some(Definition::Table(table)) if table.is_managed => ("MANAGED", &table.notes, None),
+            Some(Definition::Table(table)) => ("EXTERNAL", &table.notes, Some(&table.location)),
+            Some(Definition::View(view)) => ("VIEW", &view.notes, None),
             _ => return Ok(None),
         };
         let key = environment.key_of(name);
@@ -72,6 +75,7 @@ impl Session {
             database: Some(database.to_owned()),
             kind,
             comment: notes.comment.clone(),
+            location: location.cloned(),
             is_cached,
         }))
     }
