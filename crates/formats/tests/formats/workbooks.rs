@@ -79,6 +79,43 @@ fn titles_and_totals_are_handled_as_in_csv() {
 }
 
 #[test]
+fn errors_and_formulas_that_were_never_computed_are_null() {
+    let book = |results: [&str; 2]| {
+        workbook(|book| {
+            let sheet = book.add_worksheet();
+            sheet.write_row(0, 0, ["kg", "twice"]).unwrap();
+            for (row, result) in (1..).zip(results) {
+                sheet.write(row, 0, row).unwrap();
+                sheet
+                    .write(row, 1, Formula::new("=A2*2").set_result(result))
+                    .unwrap();
+            }
+        })
+    };
+    // Without a result, this library stores a zero.
+    assert_eq!(
+        table("a.xlsx", book(["", ""])),
+        "kg BIGINT,twice STRING|1,|2,"
+    );
+    assert_eq!(
+        table("a.xlsx", book(["0", "4"])),
+        "kg BIGINT,twice BIGINT|1,0|2,4"
+    );
+
+    let with_error = workbook(|book| {
+        let sheet = book.add_worksheet();
+        sheet.write(0, 0, "kg").unwrap().write(1, 0, 7).unwrap();
+        sheet
+            .write(2, 0, Formula::new("=NA()").set_result("#N/A"))
+            .unwrap();
+        sheet
+            .write(1, 1, Formula::new("=1/0").set_result("#DIV/0!"))
+            .unwrap();
+    });
+    assert_eq!(table("a.xlsx", with_error), "kg BIGINT|7|");
+}
+
+#[test]
 fn of_several_sheets_with_data_the_user_chooses() {
     let book = |hides_notes: bool| {
         workbook(|book| {

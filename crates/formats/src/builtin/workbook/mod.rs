@@ -8,6 +8,7 @@ mod merges;
 mod rows;
 mod sheets;
 mod write;
+mod xlsx;
 
 use std::sync::Arc;
 

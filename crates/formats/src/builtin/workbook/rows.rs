@@ -97,7 +97,7 @@ pub(super) fn is_empty(value: &DataRef) -> bool {
     }
 }
 
-/// Spells a value that is not text. An error such as `#DIV/0!` is a null, which is spelled as nothing.
+/// Spells a value that is not text. An error such as `#DIV/0!` is a null, which keeps its row from being blank.
 fn spell(value: &DataRef, buffer: &mut Vec<u8>) -> Result<()> {
     match value {
         DataRef::Int(number) => write!(buffer, "{number}")?,
@@ -108,7 +108,8 @@ fn spell(value: &DataRef, buffer: &mut Vec<u8>) -> Result<()> {
             buffer.extend(text.replace(',', ".").bytes().filter(u8::is_ascii_graphic))
         }
         DataRef::DurationIso(text) => spell_clock(iso_duration(text)?, buffer)?,
-        DataRef::Error(_) | DataRef::Empty | DataRef::String(_) | DataRef::SharedString(_) => {}
+        DataRef::Error(_) => buffer.extend_from_slice(br"\N"),
+        DataRef::Empty | DataRef::String(_) | DataRef::SharedString(_) => {}
     }
     Ok(())
 }

@@ -1,19 +1,16 @@
-//! Opening a workbook, choosing its sheet, and going through the cells of that.
+//! Opening a workbook, choosing its sheet, and decoding that.
 
-use std::{
-    io::{BufRead, BufReader, Cursor, Read},
-    panic, thread,
-};
+use std::io::{Cursor, Read};
 
 use bytes::Bytes;
 use calamine::{Data, DataRef, Dimensions, Reader, SheetType, SheetVisible, Sheets, Xlsx};
-use memchr::memmem;
 
 use super::{
     COMPOUND_FILE, Merged, Workbook, ZIP,
     area::Position,
     merges,
     rows::{Rows, is_empty},
+    xlsx,
 };
 use crate::{Error, Result, Source, lines::is_text};
 
@@ -51,7 +48,7 @@ impl Sheet {
     }
 }
 
-fn unreadable(cause: impl Into<calamine::Error>) -> Error {
+pub(super) fn unreadable(cause: impl Into<calamine::Error>) -> Error {
     let cause = cause.into().to_string();
     if cause.contains("password") {
         return Error::refused("the workbook is encrypted; save it without its password");
@@ -179,31 +176,11 @@ impl Book {
     }
 
     fn decode(&mut self, name: &str, options: &Workbook) -> Result<Sheet> {
-        let fills = options.merged == Merged::Fill;
         if let Sheets::Xlsx(book) = &mut self.sheets {
-            // Merged areas are listed after the cells. Most large sheets have none, so another thread
-            // looks for them while this one goes on as if there were none.
-            let (sheet, has_merges) = thread::scope(|scope| {
-                let search =
-                    scope.spawn(|| Ok::<_, Error>(fills && mentions_merges(&self.members)?));
-                let sheet = decode_xlsx(book, name, options, Vec::new());
-                (
-                    sheet,
-                    search
-                        .join()
-                        .unwrap_or_else(|why| panic::resume_unwind(why)),
-                )
-            });
-            if has_merges? {
-                let areas = book.merge_cells_by_sheet_name(name).map_err(unreadable)?;
-                if !areas.is_empty() {
-                    return decode_xlsx(book, name, options, areas);
-                }
-            }
-            return sheet;
+            return xlsx::decode(book, &self.members, name, options);
         }
 
-        let areas = if fills {
+        let areas = if options.merged == Merged::Fill {
             self.merged_areas(name)?
         } else {
             Vec::new()
@@ -251,52 +228,6 @@ fn not_a_workbook(content: &[u8]) -> Error {
         }
         _ => "this is not a workbook",
     })
-}
-
-/// Decodes a sheet as its XML goes by.
-fn decode_xlsx(
-    book: &mut Xlsx<Cursor<Bytes>>,
-    name: &str,
-    options: &Workbook,
-    merged_areas: Vec<Dimensions>,
-) -> Result<Sheet> {
-    let mut cells = book.worksheet_cells_reader(name).map_err(unreadable)?;
-    let mut rows = Rows::new(options.range.clone(), merged_areas);
-    let mut first_uncomputed = None;
-    while let Some(cell) = cells
-        .next_cell_with_formula_metadata()
-        .map_err(unreadable)?
-    {
-        if cell.formula.is_some() && cell.value == DataRef::Empty {
-            first_uncomputed.get_or_insert(cell.pos);
-        }
-        rows.add(cell.pos, cell.value)?;
-    }
-    Ok(Sheet {
-        name: name.to_owned(),
-        grid: rows.finish()?,
-        first_uncomputed,
-    })
-}
-
-/// Whether the XML of some sheet among `members` has the word by which merged cells are listed.
-fn mentions_merges(members: &[Source]) -> Result<bool> {
-    const WORD: &[u8] = b"mergeCell";
-    for member in members {
-        if !member.info().path.to_lowercase().contains("sheet") {
-            continue;
-        }
-        let mut content = BufReader::with_capacity(256 << 10, member.stream(0)?);
-        // The word stands three times in the shortest list, so it does not matter if one is cut in two.
-        while let chunk @ [_, ..] = content.fill_buf()? {
-            if memmem::find(chunk, WORD).is_some() {
-                return Ok(true);
-            }
-            let length = chunk.len();
-            content.consume(length);
-        }
-    }
-    Ok(false)
 }
 
 fn borrowed(value: &Data) -> DataRef<'_> {
