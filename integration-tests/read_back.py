@@ -204,8 +204,8 @@ def check_variants(folder: str) -> None:
     rows = ", ".join(f"({n}, '{text}')" if text else f"({n}, NULL)" for n, text in enumerate(texts))
     query = f"SELECT n, parse_json(t) AS v FROM VALUES {rows} AS texts(n, t)"
     fatwood(query, "-o", f"{folder}/our-variants/")
-    found = spark().read.parquet(f"{folder}/our-variants").orderBy("n").selectExpr("to_json(v)").collect()
-    check("spark reads variants", found, [[text] for text in texts])
+    found = spark().read.parquet(f"{folder}/our-variants").selectExpr("n", "to_json(v)").collect()
+    check("spark reads variants", found, enumerate(texts))
 
     spark().sql(query).write.parquet(f"{folder}/their-variants")
     lines = fatwood(f"SELECT v FROM '{folder}/their-variants' ORDER BY n", "--format", "jsonl").splitlines()
