@@ -42,9 +42,10 @@ def install() -> None:
         if isinstance(data, RDD):
             return frame_of(self, data, schema, samplingRatio)
         if isinstance(data, list | tuple) and data:
-            columns = self._parse_ddl(schema) if isinstance(schema, str) else schema
-            if isinstance(columns, types.StructType):
-                check_whole_numbers(data, columns)
+            if isinstance(schema, str):
+                schema = self._parse_ddl(schema)
+            if isinstance(schema, types.StructType):
+                check_whole_numbers(data, schema)
         return create_data_frame(self, data, schema)
 
     @replaces(SparkSession, "stop")

@@ -30,6 +30,10 @@ def wait_for(condition, seconds=60):
         time.sleep(0.05)
 
 
+def tuples(rows):
+    return [tuple(row) for row in rows.collect()]
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"

@@ -1,9 +1,10 @@
-"""Spark's options for reading and writing files. The expected rows are what Spark gives."""
+"""Spark's options for reading and writing files."""
 
 import datetime
 from decimal import Decimal
 
 import pytest
+from conftest import tuples
 from pyspark import errors
 from pyspark.sql.connect import functions as F
 
@@ -12,10 +13,6 @@ MALFORMED = {
     "json": '{"id": 1, "wood": "oak"}\n{"id": "x", "wood": "elm"}\n{"id": 3\n\n[{"id": 4}, {"id": 5}]\nplain\n',
 }
 WITH_COLUMN = "id INT, wood STRING, _corrupt_record STRING"
-
-
-def tuples(rows):
-    return [tuple(row) for row in rows.collect()]
 
 
 def folder_of(parent, files):

@@ -1,14 +1,11 @@
-"""DataFrames, where Spark's habits differ from the engine's own. The expected rows are what Spark gives."""
+"""DataFrames, where Spark's habits differ from the engine's own."""
 
 import pandas as pd
 import pytest
+from conftest import tuples
 from pyspark import errors
 from pyspark.sql.connect import functions as F
 from pyspark.sql.connect.observation import Observation
-
-
-def tuples(rows):
-    return [tuple(row) for row in rows.collect()]
 
 
 @pytest.mark.parametrize("schema", [None, "name STRING, note STRING", "a STRING NOT NULL COMMENT 'x, y', b STRING"])

@@ -8,9 +8,9 @@ use fatwood_sql::{
 };
 
 use super::{
-    Options,
+    Options, TimeFormat,
     files::load,
-    malformed::{LINE, Malformed, Mode, Parser, describe_the_rest, lines_of, with_line_as},
+    malformed::{LINE, Malformed, Mode, Parser, lines_of, with_line_as, without_malformed},
 };
 use crate::error::{Result, unsupported};
 
@@ -23,7 +23,7 @@ pub fn read_json(
     options.ignore(&["allowNonNumericNumbers"]);
     let malformed = Malformed::take_from(&mut options, schema.as_ref())?;
     let has_only_text = options.take_flag("primitivesAsString")?;
-    let time_formats = options.take_each(&["dateFormat", "timestampFormat", "timestampNTZFormat"]);
+    let time_formats = TimeFormat::take_all(&mut options);
     let json_files = files.clone().format("jsonl");
 
     // In a file of records that span lines, a malformed one is an error in every mode.
@@ -44,7 +44,8 @@ pub fn read_json(
 
     let mut parser = Parser {
         function: "from_json",
-        options: time_formats,
+        options: Vec::new(),
+        time_formats,
     };
     if malformed.mode == Mode::FailFast {
         parser.options.push(("mode", "FAILFAST".into()));
@@ -55,7 +56,7 @@ pub fn read_json(
     }
 
     // An inferred schema has the column for malformed records if there is such a record.
-    let inferred = describe_the_rest(session, json_files, &options)?;
+    let inferred = without_malformed(session, json_files, &options)?;
     let mut schema = spark_schema(&inferred, has_only_text)?;
     if malformed.mode == Mode::Permissive && !malformed.is_in(&schema) {
         let column = Schema::new().with(&malformed.column, DataType::String);

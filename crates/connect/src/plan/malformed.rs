@@ -10,7 +10,7 @@ use fatwood_sql::{
     internal::in_backticks,
 };
 
-use super::{Options, files::load};
+use super::{Options, TimeFormat, files::load};
 use crate::{
     data::names::are_alike,
     error::{Result, invalid},
@@ -45,16 +45,12 @@ impl Malformed {
     /// Spark's default mode is `PERMISSIVE`. Here it is that only if the job looks at the malformed records.
     pub fn take_from(options: &mut Options, schema: Option<&Schema>) -> Result<Self> {
         let named_column = options.take(&[COLUMN_OPTION]);
-        let mut malformed = Self {
-            mode: Mode::FailFast,
-            is_wanted: named_column.is_some(),
-            column: named_column.unwrap_or("_corrupt_record".into()),
-            is_multi_line: options.take_flag("multiLine")?,
-        };
-        malformed.is_wanted |= schema.is_some_and(|schema| malformed.is_in(schema));
+        let is_named = named_column.is_some();
+        let column = named_column.unwrap_or("_corrupt_record".into());
+        let is_wanted = is_named || schema.is_some_and(|schema| has_column(schema, &column));
         let mode = options.take(&["mode"]).map(|mode| mode.to_uppercase());
-        malformed.mode = match mode.as_deref() {
-            None if malformed.is_wanted => Mode::Permissive,
+        let mode = match mode.as_deref() {
+            None if is_wanted => Mode::Permissive,
             None | Some("FAILFAST") => Mode::FailFast,
             Some("PERMISSIVE") => Mode::Permissive,
             Some("DROPMALFORMED") => Mode::DropMalformed,
@@ -64,7 +60,12 @@ impl Malformed {
                 )));
             }
         };
-        Ok(malformed)
+        Ok(Self {
+            mode,
+            column,
+            is_wanted,
+            is_multi_line: options.take_flag("multiLine")?,
+        })
     }
 
     /// Whether the files are to be read as lines.
@@ -74,8 +75,7 @@ impl Malformed {
 
     /// Whether `schema` has the column for malformed records.
     pub fn is_in(&self, schema: &Schema) -> bool {
-        let mut fields = schema.fields().iter();
-        fields.any(|field| field.name() == self.column)
+        has_column(schema, &self.column)
     }
 
     /// Parses the column [`LINE`] of `lines` into the columns of `schema`. The other columns of `lines`,
@@ -114,10 +114,15 @@ impl Malformed {
     }
 }
 
+fn has_column(schema: &Schema, name: &str) -> bool {
+    schema.fields().iter().any(|field| field.name() == name)
+}
+
 /// The function that parses a line, and its options.
 pub struct Parser {
     pub function: &'static str,
     pub options: Vec<(&'static str, String)>,
+    pub time_formats: Vec<TimeFormat>,
 }
 
 impl Parser {
@@ -125,6 +130,9 @@ impl Parser {
         let mut options = vec![lit(COLUMN_OPTION), lit(malformed_column)];
         for (key, value) in &self.options {
             options.extend([lit(*key), lit(value)]);
+        }
+        for format in &self.time_formats {
+            options.extend([lit(format.option), lit(&format.pattern)]);
         }
         let arguments = [col(LINE), lit(schema.to_string()), call("map", options)];
         call(self.function, arguments)
@@ -160,8 +168,8 @@ pub fn with_line_as(lines: &DataFrame, value: Column) -> Result<DataFrame> {
     lines.select([value].into_iter().chain(folders))
 }
 
-/// The columns that the engine's reader finds in `files` if it skips their malformed records.
-pub fn describe_the_rest(session: &Session, files: Files, options: &Options) -> Result<DataFrame> {
+/// `files` as the engine's reader finds them if it skips their malformed records. This is only for their schema.
+pub fn without_malformed(session: &Session, files: Files, options: &Options) -> Result<DataFrame> {
     // Only a job that reads the rows would write this file.
     let scratch = session.context().resources().scratch.path()?;
     let rejects = scratch.join("rejects.jsonl");

@@ -8,6 +8,7 @@ mod catalog;
 mod cells;
 mod columns;
 mod csv;
+mod csv_values;
 mod expressions;
 mod fields;
 mod files;
@@ -24,6 +25,7 @@ mod rows;
 mod show;
 mod statements;
 mod statistics;
+mod time_formats;
 mod windows;
 
 use std::{
@@ -37,6 +39,7 @@ use fatwood_sql::{Column, DataFrame, Session, functions::expr};
 pub(crate) use files::files_at;
 pub(crate) use options::Options;
 pub(crate) use python::{foreign_function, foreign_table_function};
+pub(crate) use time_formats::TimeFormat;
 
 use crate::{
     error::{Result, invalid, unsupported},

@@ -13,7 +13,7 @@ use fatwood_sql::{
 use crate::{
     data::names::{are_alike, plain},
     error::{Result, invalid, unsupported},
-    plan::{NewTable, Options, Translator, create_table},
+    plan::{NewTable, Options, TimeFormat, Translator, create_table},
     protocol::commands::{Write, WriteTarget, WriteTo},
 };
 
@@ -25,13 +25,6 @@ const TUNING: [&str; 6] = [
     "ignoreLeading",
     "ignoreTrailing",
     "ignoreNullFields",
-];
-
-/// The options that say how to spell a type.
-const TIME_FORMATS: [(&str, DataType); 3] = [
-    ("dateFormat", DataType::Date),
-    ("timestampFormat", DataType::Timestamp),
-    ("timestampNTZFormat", DataType::TimestampNtz),
 ];
 
 pub fn write(translator: &mut Translator, write: Write) -> Result<()> {
@@ -108,18 +101,7 @@ fn save_as_external_table(
             return Err(invalid(format!("the table {name} already exists")));
         }
         (Some(existing), SaveMode::Append) => {
-            let wanted = store::absolute(Files::new(&path).path())?;
-            if existing
-                .location
-                .as_deref()
-                .map(|own| own.trim_end_matches('/'))
-                != Some(&wanted)
-            {
-                return Err(invalid(format!(
-                    "the table {name} is not at {}; leave out the option path",
-                    store::shown(&path)
-                )));
-            }
+            check_location(&name, existing.location.as_deref(), &path)?;
             // New files are compressed as the table's others are.
             options.ignore(&["compression", "codec"]);
             let writer = writer(rows, table.format.as_deref(), &keys, options)?;
@@ -134,7 +116,7 @@ fn save_as_external_table(
     if format == "delta" {
         table.partition_by.clear();
     } else {
-        table.options = lasting_options(rows, &format, options)?;
+        table.options = options_for_table(rows, &format, options)?;
         table.columns = rows.schema()?;
         table.partition_by = keys.iter().map(|key| plain(key)).collect();
     }
@@ -144,13 +126,22 @@ fn save_as_external_table(
     create_table(engine, table)
 }
 
+/// Fails unless `path` is the `location` of the table `name`.
+fn check_location(name: &str, location: Option<&str>, path: &str) -> Result<()> {
+    let wanted = store::absolute(Files::new(path).path())?;
+    if location.is_some_and(|location| location.trim_end_matches('/') == wanted) {
+        return Ok(());
+    }
+    Err(invalid(format!(
+        "the table {name} is not at {}; leave out the option path",
+        store::shown(path)
+    )))
+}
+
 /// Those `options` of a write that a table needs to read the files, and to add more.
-fn lasting_options(rows: &DataFrame, format: &str, mut options: Options) -> Result<Options> {
-    if let Some((name, _)) = options
-        .take_each(&TIME_FORMATS.map(|(name, _)| name))
-        .first()
-    {
-        return unsupported(format!("the option {name} for a table"));
+fn options_for_table(rows: &DataFrame, format: &str, mut options: Options) -> Result<Options> {
+    if let Some(time_format) = TimeFormat::take_all(&mut options).first() {
+        return unsupported(format!("the option {} for a table", time_format.option));
     }
     if format == "csv" {
         options.rename(&["nullValue"], "null_value", None);
@@ -164,9 +155,9 @@ fn lasting_options(rows: &DataFrame, format: &str, mut options: Options) -> Resu
         "record_delimiter",
         "compression",
     ];
-    let lasting = options.take_each(&names).into_iter();
+    let kept = options.take_each(&names).into_iter();
     Ok(Options::new(
-        lasting.map(|(name, value)| (name.into(), value)).collect(),
+        kept.map(|(name, value)| (name.into(), value)).collect(),
     ))
 }
 
@@ -237,12 +228,9 @@ fn in_engines_terms(
 
 /// `rows` with their dates, times and nulls as text, where the `options` say how to spell those.
 fn with_spellings(rows: &DataFrame, keys: &[String], options: &mut Options) -> Result<DataFrame> {
-    let mut patterns = Vec::new();
-    for (name, data_type) in TIME_FORMATS {
-        patterns.extend(options.take(&[name]).map(|pattern| (data_type, pattern)));
-    }
+    let time_formats = TimeFormat::take_all(options);
     let null_value = options.take(&["nullValue"]).filter(|text| !text.is_empty());
-    if patterns.is_empty() && null_value.is_none() {
+    if time_formats.is_empty() && null_value.is_none() {
         return Ok(rows.clone());
     }
 
@@ -250,7 +238,10 @@ fn with_spellings(rows: &DataFrame, keys: &[String], options: &mut Options) -> R
     for field in rows.schema()?.fields() {
         let mut value = col(&in_backticks(field.name()));
         if !keys.iter().any(|key| are_alike(key, field.name())) {
-            for (data_type, pattern) in &patterns {
+            for TimeFormat {
+                data_type, pattern, ..
+            } in &time_formats
+            {
                 if field.data_type() == data_type {
                     value = call("date_format", [value, lit(pattern)]);
                 } else if holds(field.data_type(), data_type) {

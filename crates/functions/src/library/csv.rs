@@ -57,7 +57,7 @@ impl Dialect {
                 .or(options.byte("delimiter")?)
                 .unwrap_or(b','),
             quote: match options.get("quote") {
-                // As in Spark, no quote is spelled as one that no text has.
+                // An empty `quote` turns quoting off. As in Spark, the quote is then the byte 0.
                 Some("") => 0,
                 _ => options.byte("quote")?.unwrap_or(b'"'),
             },
@@ -164,22 +164,24 @@ impl Reader {
         let mut columns: Vec<_> = fields.iter().map(|_| StringViewBuilder::new()).collect();
         let mut counts_by_row = Vec::with_capacity(call.rows);
         let mut split = self.dialect.splitter();
+        // The positions of the columns that a record's fields go to, in their order.
+        let targets = Vec::from_iter(
+            (0..fields.len()).filter(|&position| Some(position) != self.corrupt_record),
+        );
         for record in records {
             let mut counts = FieldCounts::default();
-            let mut unfilled = columns.iter_mut().zip(fields).enumerate();
             split(record.unwrap_or_default(), &mut |text| {
+                if let Some(&position) = targets.get(counts.all) {
+                    let data_type = fields[position].data_type();
+                    columns[position].append_option(text.filter(|text| may_be(text, data_type)));
+                }
                 counts.all += 1;
                 counts.not_null += usize::from(text.is_some());
-                for (position, (column, field)) in unfilled.by_ref() {
-                    if Some(position) == self.corrupt_record {
-                        column.append_null();
-                        continue;
-                    }
-                    column.append_option(text.filter(|text| may_be(text, field.data_type())));
-                    break;
-                }
             });
-            unfilled.for_each(|(_, (column, _))| column.append_null());
+            let unfilled = targets.iter().skip(counts.all);
+            for &position in unfilled.chain(&self.corrupt_record) {
+                columns[position].append_null();
+            }
             counts_by_row.push(counts);
         }
 
@@ -200,7 +202,7 @@ impl Reader {
         corrupt_records::fill(&values, position, records, |row, _| {
             let counts = &counts_by_row[row];
             let converted = children.iter().filter(|child| child.is_valid(row)).count();
-            counts.all != fields.len() - 1 || converted < counts.not_null
+            counts.all != targets.len() || converted < counts.not_null
         })
     }
 }

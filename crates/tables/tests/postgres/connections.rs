@@ -136,6 +136,18 @@ fn the_environment_and_the_password_file_fill_in_a_url() {
         &with_login(("PGTZ", "Europe/Nowhere"))
     ));
 
+    // A list of revoked certificates stops only a connection that would have to check it.
+    let authority = server.folder().join("authority.crt");
+    let verifying = format!(
+        "postgres://?sslmode=verify-ca&sslrootcert={}",
+        authority.display()
+    );
+    assert!(logs_in(&verifying, &login));
+    fs::create_dir(home.path().join(".postgresql")).unwrap();
+    fs::write(home.path().join(".postgresql/root.crl"), "").unwrap();
+    assert!(!logs_in(&verifying, &login));
+    assert!(logs_in("postgres://", &login));
+
     let path = home.path().join(".pgpass");
     let escaped = PASSWORD.replace(':', r"\:");
     let lines = format!("# mine\n*:*:*:bob:x\n*:1:*:ann:x\n127.0.0.1:{port}:*:ann:{escaped}\n");

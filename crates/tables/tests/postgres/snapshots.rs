@@ -64,6 +64,10 @@ fn every_kind_of_relation_keeps_its_rows() {
     for ((name, is_divided), (input, expected)) in cases.into_iter().zip(opened) {
         assert_eq!(input.splits(PAGE).unwrap().len() > 1, is_divided, "{name}");
         assert!(sorted(rows(&input, PAGE)) == sorted(expected), "{name}");
+        // The server runs these again for each attempt.
+        let is_computed = name == "plain_view" || name == "outside" || name.starts_with('(');
+        let is_repeatable = input.snapshot().unwrap().is_repeatable();
+        assert_eq!(is_repeatable, !is_computed, "{name}");
     }
     let few_tasks = open(&server.table("parted").option("numPartitions", 2));
     assert_eq!(few_tasks.splits(1).unwrap().len(), 2);

@@ -25,9 +25,9 @@ const WAITING_BATCHES: usize = 16;
 
 type Book = Xlsx<Cursor<Bytes>>;
 
-/// What is known about a sheet only after its last cell.
+/// What is known about a sheet only after its last cell, and makes it necessary to decode the sheet again.
 #[derive(Default)]
-struct Hindsight {
+struct Corrections {
     merged_areas: Vec<Dimensions>,
     /// Whether the values of its formulas only stand in for those that a spreadsheet will compute.
     has_placeholders: bool,
@@ -53,21 +53,21 @@ pub(super) fn decode(
     let fills = options.merged == Merged::Fill;
     let (mut decoded, has_merges) = thread::scope(|scope| {
         let search = scope.spawn(|| Ok::<_, Error>(fills && mentions_merges(members)?));
-        let decoded = decode_with(book, name, options, Hindsight::default());
-        (decoded, joined(search))
+        let decoded = decode_with(book, name, options, Corrections::default());
+        (decoded, result_of(search))
     });
 
-    let mut hindsight = Hindsight::default();
+    let mut corrections = Corrections::default();
     if has_merges? {
-        hindsight.merged_areas = book.merge_cells_by_sheet_name(name).map_err(unreadable)?;
+        corrections.merged_areas = book.merge_cells_by_sheet_name(name).map_err(unreadable)?;
     }
     if let Ok((_, formulas)) = &decoded
         && formulas.are_zero == Some(true)
     {
-        hindsight.has_placeholders = asks_to_be_computed(members)?;
+        corrections.has_placeholders = asks_to_be_computed(members)?;
     }
-    if hindsight.has_placeholders || !hindsight.merged_areas.is_empty() {
-        decoded = decode_with(book, name, options, hindsight);
+    if corrections.has_placeholders || !corrections.merged_areas.is_empty() {
+        decoded = decode_with(book, name, options, corrections);
     }
 
     let (grid, formulas) = decoded?;
@@ -83,9 +83,9 @@ fn decode_with(
     book: &mut Book,
     name: &str,
     options: &Workbook,
-    hindsight: Hindsight,
+    corrections: Corrections,
 ) -> Result<(Bytes, Formulas)> {
-    let mut rows = Rows::new(options.range.clone(), hindsight.merged_areas);
+    let mut rows = Rows::new(options.range.clone(), corrections.merged_areas);
     let (sender, batches) = sync_channel(WAITING_BATCHES);
     thread::scope(|scope| {
         let speller = scope.spawn(move || {
@@ -94,8 +94,8 @@ fn decode_with(
             }
             rows.finish()
         });
-        let formulas = parse_cells(book, name, hindsight.has_placeholders, sender);
-        let grid = joined(speller);
+        let formulas = parse_cells(book, name, corrections.has_placeholders, sender);
+        let grid = result_of(speller);
         let formulas = formulas?;
         Ok((grid?, formulas))
     })
@@ -134,7 +134,7 @@ fn parse_cells<'a>(
 }
 
 /// What a thread returns. If it has panicked, so does this one.
-fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
+fn result_of<T>(thread: ScopedJoinHandle<T>) -> T {
     thread
         .join()
         .unwrap_or_else(|why| panic::resume_unwind(why))

@@ -21,7 +21,9 @@ use path::Value;
 use path_parser::Expression;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Invocation, fold::Checked, options::Options, time_formats::TimeFormats};
+use super::{
+    Entry, Invocation, corrupt_records, fold::Checked, options::Options, time_formats::TimeFormats,
+};
 use crate::{
     Error, Result,
     error::Translate,
@@ -174,7 +176,8 @@ fn from_xml(f: Invocation) -> Result<Typed> {
     if variant::is_in(&declared) {
         return f.refuse("reads no VARIANT");
     }
-    let (dialect, options) = Dialect::of(&f, 2, &READING_OPTIONS)?;
+    let known = [&READING_OPTIONS[..], &[corrupt_records::OPTION]].concat();
+    let (dialect, options) = Dialect::of(&f, 2, &known)?;
     let mode = options.get("mode").unwrap_or("PERMISSIVE").to_uppercase();
     if mode != "PERMISSIVE" && mode != "FAILFAST" {
         return f.refuse("knows the modes PERMISSIVE and FAILFAST");
@@ -183,6 +186,7 @@ fn from_xml(f: Invocation) -> Result<Typed> {
         declared: declared.clone(),
         dialect,
         is_strict: mode == "FAILFAST",
+        corrupt_record: corrupt_records::position_in(&declared, &options)?,
     };
     let kernel = Kernel::with(&f.name, declared, reader, typed::Reader::read);
     Ok(kernel.call([f.arg(0), options.as_argument()]))
@@ -217,7 +221,7 @@ fn schema_of_xml(f: Invocation) -> Result<Typed> {
     let document = match Document::of_first_element(&text) {
         Ok(document) => document,
         Err(Fault::Malformed(_)) => {
-            let only_text = struct_of([(super::corrupt_records::DEFAULT_NAME, STRING)]);
+            let only_text = struct_of([(corrupt_records::DEFAULT_NAME, STRING)]);
             return Ok(Typed::text(sql_name(&only_text)));
         }
         Err(fault) => return f.refuse(&format!("fails: {}", fault.describe(&text))),

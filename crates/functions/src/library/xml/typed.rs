@@ -35,6 +35,8 @@ pub(super) struct Reader {
     pub dialect: Dialect,
     /// Whether a document that is not read whole is an error.
     pub is_strict: bool,
+    /// The position of the field that gets each document that is not read whole.
+    pub corrupt_record: Option<usize>,
 }
 
 /// The nodes that one value is read from. An array has an item for each, and any other type takes the last.
@@ -100,19 +102,13 @@ impl Reader {
             columns = batch.fields(&sources, fields)?;
         }
 
-        if let Some((position, field)) = fields.find(corrupt_records::DEFAULT_NAME)
-            && *field.data_type() == STRING
-        {
-            let is_corrupt = |row: usize| documents[row].is_none() || batch.cuts[row] != UNCUT;
-            let corrupt = (0..call.rows).map(|row| is_corrupt(row).then(|| texts.value(row)));
-            columns[position] = Arc::new(StringViewArray::from_iter(corrupt));
-        }
-        Ok(structs(
-            &call.result,
-            columns,
-            texts.logical_nulls(),
-            call.rows,
-        )?)
+        let values = structs(&call.result, columns, texts.logical_nulls(), call.rows)?;
+        let Some(position) = self.corrupt_record else {
+            return Ok(values);
+        };
+        corrupt_records::fill(&values, position, texts, |row, _| {
+            documents[row].is_none() || batch.cuts[row] != UNCUT
+        })
     }
 }
 
