@@ -38,6 +38,9 @@ fn every_kind_of_relation_keeps_its_rows() {
         CREATE ROLE bob LOGIN PASSWORD '{PASSWORD}';
         GRANT SELECT (id) ON t TO bob;"
     ));
+    let query = "(SELECT id + 1 FROM t WHERE id < 9) AS few";
+    // The server computes a view, a foreign table and a query again for each attempt.
+    let unrepeatable = ["plain_view", "outside", query];
     let cases = [
         ("t", true),
         ("plain_view", false),
@@ -47,7 +50,7 @@ fn every_kind_of_relation_keeps_its_rows() {
         ("parent", true),
         ("guarded", true),
         ("outside", false),
-        ("(SELECT id + 1 FROM t WHERE id < 9) AS few", false),
+        (query, false),
     ];
     let opened = cases.map(|(name, _)| {
         let input = open(&Files::new(server.url()).option("dbtable", name));
@@ -64,10 +67,8 @@ fn every_kind_of_relation_keeps_its_rows() {
     for ((name, is_divided), (input, expected)) in cases.into_iter().zip(opened) {
         assert_eq!(input.splits(PAGE).unwrap().len() > 1, is_divided, "{name}");
         assert!(sorted(rows(&input, PAGE)) == sorted(expected), "{name}");
-        // The server runs these again for each attempt.
-        let is_computed = name == "plain_view" || name == "outside" || name.starts_with('(');
         let is_repeatable = input.snapshot().unwrap().is_repeatable();
-        assert_eq!(is_repeatable, !is_computed, "{name}");
+        assert_eq!(is_repeatable, !unrepeatable.contains(&name), "{name}");
     }
     let few_tasks = open(&server.table("parted").option("numPartitions", 2));
     assert_eq!(few_tasks.splits(1).unwrap().len(), 2);
