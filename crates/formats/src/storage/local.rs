@@ -15,6 +15,10 @@ use std::{
 
 use bytes::Bytes;
 use rustix::fs::Access;
+use rustix::{
+    buffer::spare_capacity,
+    io::{pread, retry_on_intr},
+};
 use tempfile::NamedTempFile;
 
 use super::{
@@ -385,13 +389,35 @@ impl OpenFile {
     /// versions are never mixed.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         let read = self.file.read_exact_at(buffer, offset);
+        self.check_version()?;
+        read
+    }
+
+    /// The bytes in `range`, as [`Self::read_at`] gives them. Their memory is not filled with zeros first.
+    fn read_range(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let length = (range.end - range.start) as usize;
+        let mut bytes = Vec::with_capacity(length);
+        let mut read = Ok(());
+        while read.is_ok() && bytes.len() < length {
+            let offset = range.start + bytes.len() as u64;
+            read = match retry_on_intr(|| pread(&self.file, spare_capacity(&mut bytes), offset)) {
+                Ok(0) => Err(io::ErrorKind::UnexpectedEof.into()),
+                Ok(_) => Ok(()),
+                Err(error) => Err(error.into()),
+            };
+        }
+        self.check_version()?;
+        read.map(|()| bytes)
+    }
+
+    fn check_version(&self) -> io::Result<()> {
         let current = self.file.metadata()?;
         if version(&current) != self.version && !self.has_grown(&current) {
             let why = "the file changed while it was being read, or is not the same on every \
                        machine; run the job again";
             return Err(Error::refused(why).into());
         }
-        read
+        Ok(())
     }
 
     /// Whether the file has only grown, as a log does. It is then still good up to its listed size.
@@ -412,11 +438,7 @@ impl OpenFile {
 
 impl Object for OpenFile {
     fn request(self: Arc<Self>, range: Range<u64>) -> Pending<Bytes> {
-        Box::new(move || {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            self.read_at(&mut bytes, range.start)?;
-            Ok(bytes.into())
-        })
+        Box::new(move || Ok(self.read_range(range)?.into()))
     }
 
     fn stream(self: Arc<Self>, range: Range<u64>, _: u64) -> Box<dyn Read + Send> {

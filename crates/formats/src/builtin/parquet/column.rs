@@ -11,13 +11,14 @@ use arrow_schema::DataType;
 use arrow_select::take::take;
 use parquet::{
     basic::Encoding::{self, *},
-    column::page::{Page, PageReader},
-    file::{metadata::ColumnChunkMetaData, serialized_reader::SerializedPageReader},
+    column::page::Page,
+    file::metadata::ColumnChunkMetaData,
 };
 
 use super::{
     footer::Stored,
     page::{DataPage, Values},
+    page_stream::PageStream,
     plain::{Layout, Picks, Plain},
 };
 
@@ -27,7 +28,7 @@ const SPARSE_RATIO: usize = 8;
 
 /// A cursor over the pages of one column chunk. It only moves forward.
 pub(super) struct Column {
-    pages: SerializedPageReader<Stored>,
+    pages: PageStream,
     layout: Layout,
     /// Whether pages hold definition levels, which tell the rows that are null.
     has_levels: bool,
@@ -43,7 +44,7 @@ pub(super) struct Column {
 /// The dictionary of a column chunk, which is read and decoded only on demand.
 struct Dictionary {
     /// A second reader of the chunk, which stays before the first page until the values are needed.
-    pages: SerializedPageReader<Stored>,
+    pages: PageStream,
     stored: Option<DictionaryPage>,
     /// All the values as an array. Booleans have one from the start, and their bits are the keys.
     decoded: Option<ArrayRef>,
@@ -81,10 +82,9 @@ impl Column {
             return None;
         }
 
-        let open_pages = || SerializedPageReader::new(file.clone(), chunk, rows, None).ok();
-        let pages = open_pages()?;
+        let pages = PageStream::new(file, chunk, rows)?;
         let dictionary = Dictionary {
-            pages: open_pages()?,
+            pages: PageStream::new(file, chunk, rows)?,
             stored: None,
             decoded: (*data_type == DataType::Boolean)
                 .then(|| Arc::new(BooleanArray::from(vec![false, true])) as ArrayRef),
@@ -106,15 +106,15 @@ impl Column {
             // Opening a page has already moved the reader past it.
             let was_opened = self.page.take().is_some();
             if !was_opened && self.start < self.end {
-                self.pages.skip_next_page().ok()?;
+                self.pages.skip()?;
             }
             self.start = self.end;
-            let next = self.pages.peek_next_page().ok()??;
+            let next = self.pages.peek()?;
             if next.is_dict {
                 if self.end != 0 || self.dictionary.decoded.is_some() {
                     return None;
                 }
-                self.pages.skip_next_page().ok()?;
+                self.pages.skip()?;
             } else {
                 self.end += next
                     .num_levels
@@ -207,7 +207,7 @@ impl Column {
     /// Decompresses the current page, unless that has been done.
     fn open_page(&mut self) -> Option<()> {
         if self.page.is_none() {
-            let page = self.pages.get_next_page().ok()??;
+            let page = self.pages.read()?;
             if page.num_values() as usize != self.end - self.start {
                 return None;
             }
@@ -232,7 +232,7 @@ impl Dictionary {
             num_values,
             encoding: PLAIN | PLAIN_DICTIONARY,
             ..
-        } = self.pages.get_next_page().ok()??
+        } = self.pages.read()?
         else {
             return None;
         };

@@ -174,7 +174,7 @@ pub(super) fn are_all_ones(mut bytes: &[u8], count: usize) -> bool {
 
 /// Takes a number of up to five bytes in LEB128 from the start of `bytes`.
 #[inline]
-fn varint(bytes: &mut &[u8]) -> Option<usize> {
+pub(super) fn varint(bytes: &mut &[u8]) -> Option<usize> {
     if let Some((&short @ ..0x80, rest)) = bytes.split_first() {
         *bytes = rest;
         return Some(short.into());
