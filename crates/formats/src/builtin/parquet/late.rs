@@ -4,6 +4,7 @@
 use std::{collections::VecDeque, ops::Range, sync::Arc};
 
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_buffer::{BooleanBuffer, Buffer};
 use arrow_schema::{DataType, SchemaRef};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
@@ -240,19 +241,29 @@ impl Filter {
             let passes = self.filter.test(std::slice::from_ref(dictionary));
             passes.values().iter().collect()
         });
-        let Some(nulls) = nulls else {
-            return retain(chosen, count, |row| by_key[keys[row] as usize]);
-        };
-
-        let null_passes = self.filter.test(&[null_like(dictionary)]).value(0);
-        if null_passes {
-            retain(chosen, count, |row| {
-                by_key[keys[row] as usize] | nulls.is_null(row)
-            })
-        } else {
-            retain(chosen, count, |row| {
-                by_key[keys[row] as usize] & nulls.is_valid(row)
-            })
+        let null_passes = || self.filter.test(&[null_like(dictionary)]).value(0);
+        match (chosen, nulls) {
+            (Some(rows), None) => retain(rows, |row| by_key[keys[row] as usize]),
+            (Some(rows), Some(nulls)) if null_passes() => {
+                retain(rows, |row| by_key[keys[row] as usize] | nulls.is_null(row))
+            }
+            (Some(rows), Some(nulls)) => {
+                retain(rows, |row| by_key[keys[row] as usize] & nulls.is_valid(row))
+            }
+            (None, nulls) => {
+                let mut passes = outcomes(&keys[..count], by_key);
+                if let Some(nulls) = nulls {
+                    let is_valid = nulls.inner().slice(0, count);
+                    passes = if null_passes() {
+                        &passes | &!&is_valid
+                    } else {
+                        &passes & &is_valid
+                    };
+                }
+                let mut passed = Vec::with_capacity(passes.count_set_bits());
+                passed.extend(passes.set_indices_u32());
+                passed
+            }
         }
     }
 
@@ -288,10 +299,22 @@ fn null_like(values: &ArrayRef) -> ArrayRef {
     arrow_array::new_null_array(values.data_type(), 1)
 }
 
-/// The `chosen` among `count` rows that pass. The loop has no branch that depends on the data.
+/// A bit for each of `keys`, which is its outcome.
+fn outcomes(keys: &[u32], by_key: &[bool]) -> BooleanBuffer {
+    let byte_of = |keys: &[u32]| {
+        let passes = keys.iter().map(|&key| u8::from(by_key[key as usize]));
+        passes.rfold(0, |bits, bit| 2 * bits + bit)
+    };
+    let (groups, rest) = keys.as_chunks::<8>();
+    let mut bytes = Vec::with_capacity(groups.len() + 1);
+    bytes.extend(groups.iter().map(|group| byte_of(group)));
+    bytes.push(byte_of(rest));
+    BooleanBuffer::new(Buffer::from_vec(bytes), 0, keys.len())
+}
+
+/// Those of `rows` that pass. The loop has no branch that depends on the data.
 #[inline]
-fn retain(chosen: Chosen, count: usize, passes: impl Fn(usize) -> bool) -> Vec<u32> {
-    let mut rows = chosen.unwrap_or_else(|| (0..count as u32).collect());
+fn retain(mut rows: Vec<u32>, passes: impl Fn(usize) -> bool) -> Vec<u32> {
     let mut kept = 0;
     for at in 0..rows.len() {
         let row = rows[at];

@@ -13,6 +13,21 @@ use super::{
     plain::{Layout, Plain},
 };
 
+/// For each byte, how many of its bits are set below each of them, and then in all.
+static RANKS_IN_BYTE: [[u8; 9]; 256] = {
+    let mut ranks = [[0; 9]; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        let mut bit = 0;
+        while bit < 8 {
+            ranks[byte][bit + 1] = ranks[byte][bit] + (byte >> bit & 1) as u8;
+            bit += 1;
+        }
+        byte += 1;
+    }
+    ranks
+};
+
 /// A decompressed data page, whose values are decoded on demand.
 pub(super) struct DataPage {
     pub nulls: Option<NullBuffer>,
@@ -92,16 +107,19 @@ impl DataPage {
 
     /// Turns a key for each value into a key for each row. A null row gets the next value's key.
     fn spread_over_rows(&self, mut keys: Vec<u32>) -> Vec<u32> {
-        // This key is for the nulls after the last value.
-        keys.push(0);
-        let mut spread = vec![0; self.rows];
-        let mut next = 0;
-        for (rows, word) in spread.chunks_mut(64).zip(self.words.iter()) {
-            for (bit, row) in rows.iter_mut().enumerate() {
-                *row = keys[next];
-                next += (word >> bit & 1) as usize;
-            }
-        }
+        // These keys are for the nulls after the last value.
+        keys.extend([0; 8]);
+        let mut rest = &keys[..];
+        let groups = self.words.inner()[..self.rows.div_ceil(8)]
+            .iter()
+            .map(|&bits| {
+                let next: &[u32; 8] = rest.first_chunk().expect("the keys are padded");
+                let ranks = &RANKS_IN_BYTE[usize::from(bits)];
+                rest = &rest[usize::from(ranks[8])..];
+                std::array::from_fn(|row| next[usize::from(ranks[row]) % 8])
+            });
+        let mut spread = Vec::<[u32; 8]>::from_iter(groups).into_flattened();
+        spread.truncate(self.rows);
         spread
     }
 
