@@ -285,9 +285,7 @@ impl Listing {
         for tries in 0..MAX_TRIES {
             self.descend(wanted, is_sample)?;
             if self.is_current()? {
-                self.files.sort_by(|a, b| {
-                    natord::compare(&a.path, &b.path).then_with(|| a.path.cmp(&b.path))
-                });
+                sort_naturally(&mut self.files);
                 self.files.dedup();
                 self.storage.take_fingerprints(&mut self.files);
                 return self.with_members();
@@ -360,6 +358,22 @@ impl Listing {
         }
         self.unlisted.append(&mut partitions);
     }
+}
+
+/// Sorts `files` by their paths, in which numbers count by their values.
+fn sort_naturally(files: &mut [FileInfo]) {
+    // The folder that all share is often most of each path, and decides nothing.
+    let mut shared = files.first().map_or("", |file| &file.path);
+    for file in &*files {
+        while !file.path.starts_with(shared) {
+            shared = shared.rsplit_once('/').map_or("", |(folder, _)| folder);
+        }
+    }
+    let start = shared.rfind('/').map_or(0, |slash| slash + 1);
+    files.sort_by(|a, b| {
+        let (a, b) = (&a.path[start..], &b.path[start..]);
+        natord::compare(a, b).then_with(|| a.cmp(b))
+    });
 }
 
 /// Lists one folder: the data files and the folders in it that its pattern matches.
