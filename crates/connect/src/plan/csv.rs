@@ -7,9 +7,9 @@ use fatwood_sql::{DataFrame, DataType, Schema, Session, functions::lit};
 use super::{
     Options, TimeFormat,
     columns::each_column,
-    csv_values::Parsing,
+    csv_values::Conversion,
     files::load,
-    malformed::{Malformed, Mode, Parser, lines_of, without_malformed},
+    malformed::{LineParser, Malformed, Mode, lines_of, without_malformed},
 };
 use crate::{
     data::names::are_alike,
@@ -27,7 +27,7 @@ struct CsvRead<'a> {
     schema: Option<Schema>,
     infers: bool,
     has_header: bool,
-    parsing: Parsing,
+    conversion: Conversion,
 }
 
 pub fn read_csv(
@@ -38,7 +38,7 @@ pub fn read_csv(
 ) -> Result<DataFrame> {
     let malformed = Malformed::take_from(&mut options, schema.as_ref())?;
     let time_formats = TimeFormat::take_all(&mut options);
-    let parser = Parser {
+    let parser = LineParser {
         function: "from_csv",
         options: options.clone().take_each(&OPTIONS_OF_FROM_CSV),
         time_formats: time_formats.clone(),
@@ -76,7 +76,7 @@ pub fn read_csv(
         schema,
         infers,
         has_header,
-        parsing: Parsing {
+        conversion: Conversion {
             mode: malformed.mode,
             time_formats,
         },
@@ -99,7 +99,7 @@ impl CsvRead<'_> {
     }
 
     /// Has the engine read whole lines, which the `parser` cuts into fields.
-    fn by_lines(&self, malformed: &Malformed, parser: &Parser) -> Result<DataFrame> {
+    fn by_lines(&self, malformed: &Malformed, parser: &LineParser) -> Result<DataFrame> {
         let mut for_lines = self.options.clone();
         for_lines.take(&["delimiter", "quote", "escape", "null_value"]);
         let lines = lines_of(self.session, self.files.clone(), &for_lines)?;
@@ -113,7 +113,7 @@ impl CsvRead<'_> {
         if !self.infers {
             return Ok(rows);
         }
-        malformed.parse(&lines, parser, &self.parsing.infer(&rows)?)
+        malformed.parse(&lines, parser, &self.conversion.infer(&rows)?)
     }
 
     /// Has the engine's reader cut the fields.
@@ -136,7 +136,7 @@ impl CsvRead<'_> {
         match &self.schema {
             Some(schema) => self.with_types(texts, schema),
             None if self.infers => {
-                let schema = self.parsing.infer(&texts)?;
+                let schema = self.conversion.infer(&texts)?;
                 self.with_types(texts, &schema)
             }
             None => Ok(texts),
@@ -162,7 +162,7 @@ impl CsvRead<'_> {
                 .iter()
                 .zip(&in_files)
                 .all(|(field, column)| field.name() == column.name);
-        if has_same_names && self.parsing.is_plain() {
+        if has_same_names && self.conversion.is_plain() {
             // The reader parses the values itself, which is quicker.
             return load(
                 self.session,
@@ -190,18 +190,7 @@ impl CsvRead<'_> {
                 field.map_or(&column.data_type, |field| field.data_type()),
             ));
         }
-        let mut rows = texts;
-        let mut values = Vec::new();
-        for (name, text, data_type) in sources {
-            let value = self
-                .parsing
-                .value(text.clone(), data_type, self.parsing.mode);
-            if self.parsing.mode == Mode::DropMalformed {
-                rows = rows.filter(text.is_null() | value.clone().is_not_null())?;
-            }
-            values.push(value.alias(name));
-        }
-        rows.select(values)
+        self.conversion.select(texts, sources)
     }
 }
 

@@ -23,12 +23,12 @@ const INFERRED: [(DataType, &str); 7] = [
 ];
 
 /// How the text of a field becomes a value.
-pub struct Parsing {
+pub struct Conversion {
     pub mode: Mode,
     pub time_formats: Vec<TimeFormat>,
 }
 
-impl Parsing {
+impl Conversion {
     /// Whether the engine's own reader gives the same values.
     pub fn is_plain(&self) -> bool {
         self.mode == Mode::FailFast && self.time_formats.is_empty()
@@ -51,6 +51,23 @@ impl Parsing {
             (None, Mode::FailFast) => text.cast(data_type),
             (None, _) => text.try_cast(data_type),
         }
+    }
+
+    /// Converts some `columns` of `rows`, each of which is a name, its text and its type.
+    pub fn select(
+        &self,
+        mut rows: DataFrame,
+        columns: Vec<(&str, Column, &DataType)>,
+    ) -> Result<DataFrame> {
+        let mut values = Vec::new();
+        for (name, text, data_type) in columns {
+            let value = self.value(text.clone(), data_type, self.mode);
+            if self.mode == Mode::DropMalformed {
+                rows = rows.filter(text.is_null() | value.clone().is_not_null())?;
+            }
+            values.push(value.alias(name));
+        }
+        rows.select(values)
     }
 
     /// Gives each column of `texts` the first type that all its values fit, in one pass.
@@ -78,16 +95,25 @@ impl Parsing {
         let mut schema = Schema::new();
         for (position, column) in columns.iter().enumerate() {
             let bits = found.get::<Option<i32>>(position)?.unwrap_or(0);
-            let fitted = Vec::from_iter((0..=INFERRED.len()).filter(|kind| bits >> kind & 1 == 1));
-            let data_type = match (fitted.first(), fitted.last()) {
-                // Numbers widen to the last of them, as dates do to timestamps.
-                (_, Some(&last @ 0..=3))
-                | (Some(4 | 5), Some(&last @ (4 | 5)))
-                | (Some(6), Some(&last @ 6)) => INFERRED[last].0.clone(),
-                _ => DataType::String,
-            };
-            schema = schema.with(&column.name, data_type);
+            let fitted = INFERRED
+                .iter()
+                .map(|(data_type, _)| data_type)
+                .chain([&DataType::String]);
+            let fitted = fitted.enumerate().filter(|(kind, _)| bits >> kind & 1 == 1);
+            let data_type = fitted
+                .map(|(_, data_type)| data_type.clone())
+                .reduce(widened);
+            schema = schema.with(&column.name, data_type.unwrap_or(DataType::String));
         }
         Ok(schema)
+    }
+}
+
+/// The type of a column with values of two types, given in the order in which they are [inferred](INFERRED).
+fn widened(earlier: DataType, later: DataType) -> DataType {
+    use DataType::*;
+    match (&earlier, &later) {
+        (Integer | Long | Decimal(..), Long | Decimal(..) | Double) | (Date, Timestamp) => later,
+        _ => String,
     }
 }

@@ -10,7 +10,7 @@ use fatwood_sql::{
 use super::{
     Options, TimeFormat,
     files::load,
-    malformed::{LINE, Malformed, Mode, Parser, lines_of, with_line_as, without_malformed},
+    malformed::{LINE, LineParser, Malformed, Mode, lines_of, with_line_as, without_malformed},
 };
 use crate::error::{Result, unsupported};
 
@@ -42,7 +42,7 @@ pub fn read_json(
         return unsupported("a format of dates or timestamps for JSON together with multiLine");
     }
 
-    let mut parser = Parser {
+    let mut parser = LineParser {
         function: "from_json",
         options: Vec::new(),
         time_formats,

@@ -80,7 +80,12 @@ impl Malformed {
 
     /// Parses the column [`LINE`] of `lines` into the columns of `schema`. The other columns of `lines`,
     /// which are those of folders, come last.
-    pub fn parse(&self, lines: &DataFrame, parser: &Parser, schema: &Schema) -> Result<DataFrame> {
+    pub fn parse(
+        &self,
+        lines: &DataFrame,
+        parser: &LineParser,
+        schema: &Schema,
+    ) -> Result<DataFrame> {
         let folders = folder_columns(lines)?;
         let mut in_files = Schema::new();
         for field in schema.fields() {
@@ -119,13 +124,13 @@ fn has_column(schema: &Schema, name: &str) -> bool {
 }
 
 /// The function that parses a line, and its options.
-pub struct Parser {
+pub struct LineParser {
     pub function: &'static str,
     pub options: Vec<(&'static str, String)>,
     pub time_formats: Vec<TimeFormat>,
 }
 
-impl Parser {
+impl LineParser {
     fn call(&self, schema: &Schema, malformed_column: &str) -> Column {
         let mut options = vec![lit(COLUMN_OPTION), lit(malformed_column)];
         for (key, value) in &self.options {
