@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType::*;
 use chrono::{Datelike, TimeDelta};
+use datafusion_common::ScalarValue;
 use datafusion_expr::Operator;
 
 use super::{Invocation, int};
@@ -42,15 +43,30 @@ pub(super) fn time_bucket(f: Invocation) -> Result<Typed> {
             })
         });
     }
+    let is_under_a_day = matches!(
+        f.folded(0)?.expr.as_literal(),
+        Some(ScalarValue::Int64(Some(1..MICROS_PER_DAY)))
+    );
+    if is_under_a_day {
+        // Such buckets are all equally long, whatever the zone.
+        return f.kernel(result, |call| {
+            call.each(|(micros, time, origin): (i64, i64, i64)| {
+                let distance = time.checked_sub(origin).ok_or(OUT_OF_RANGE)?;
+                time.checked_sub(distance.rem_euclid(micros))
+                    .ok_or(OUT_OF_RANGE)
+            })
+        });
+    }
+    let f = Invocation {
+        name: "day_bucket".into(),
+        ..f
+    };
     f.kernel(result, |call| {
         call.each(|(micros, time, origin): (i64, Moment, Moment)| {
             let distance = time
                 .timestamp_micros()
                 .checked_sub(origin.timestamp_micros());
             bucket_start(micros, distance.ok_or(OUT_OF_RANGE)?, &time, |offset| {
-                if micros < MICROS_PER_DAY {
-                    return origin.checked_add_signed(TimeDelta::microseconds(offset));
-                }
                 let days = TimeDelta::days(offset / MICROS_PER_DAY);
                 let local = origin.naive_local().checked_add_signed(days)?;
                 let rest = TimeDelta::microseconds(offset % MICROS_PER_DAY);
