@@ -16,6 +16,7 @@ const ROWS: i64 = 40_000;
 const FILES: i64 = 8;
 
 /// `wide` has the columns `c0` to `c7`. The first is a shuffled id, and the others have few values.
+/// `broad` has 32 such columns and a tenth of the rows, and a few of its values are null.
 /// `log` has an `id` that ascends through its files, and a `kind` from 0 to 4. `kinds` has a `name` for each
 /// `kind` from 0 to 5.
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
@@ -31,6 +32,16 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
         (format!("c{number}"), values, true)
     };
     let rows = RecordBatch::try_from_iter_with_nullable((0..8).map(column)).unwrap();
+    let broad_column = |number: i64| {
+        let value = |row: i64| match number {
+            0 => Some(row * 7919 % ROWS),
+            _ if row % (number * 7 + 24) == 0 => None,
+            _ => Some(row % (number * 9 + 2)),
+        };
+        let values: ArrayRef = Arc::new(Int64Array::from_iter((0..ROWS / 10).map(value)));
+        (format!("c{number}"), values, true)
+    };
+    let broad = RecordBatch::try_from_iter_with_nullable((0..32).map(broad_column)).unwrap();
     let log = (0..FILES).map(|file| {
         let ids = file * ROWS / FILES..(file + 1) * ROWS / FILES;
         two_columns(["id", "kind"], ids, |id| id % 5)
@@ -38,6 +49,7 @@ static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     let kinds = two_columns(["kind", "name"], 0..6, |kind| kind / 2);
     Tables::new(vec![
         ("wide", vec![rows]),
+        ("broad", vec![broad]),
         ("log", log.collect()),
         ("kinds", vec![kinds]),
     ])
@@ -84,6 +96,28 @@ fn a_wide_scan_under_a_limit_decodes_only_the_first_rows() {
         ),
         [ROWS]
     );
+}
+
+fn ties_in_the_first_key_of_a_limit_are_settled_before_a_wide_scan() {
+    let sql = "SELECT * FROM broad ORDER BY c1 DESC, c0 LIMIT 5";
+    assert_eq!(rows_of("Scan", sql), [ROWS / 10, 5]);
+
+    let session = TABLES.session(integration_tests::builder().threads(2).split_size(1));
+    let directions = [
+        "ASC NULLS FIRST",
+        "ASC NULLS LAST",
+        "DESC NULLS FIRST",
+        "DESC NULLS LAST",
+    ];
+    for first in directions {
+        for second in directions {
+            for limit in [5, 190] {
+                let order = format!("c1 {first}, c2 {second}, c0 DESC");
+                let sql = format!("SELECT * FROM broad ORDER BY {order} LIMIT {limit}");
+                assert_eq!(query(&session, &sql), TABLES.reference(&sql), "{sql}");
+            }
+        }
+    }
 }
 
 fn a_table_in_the_order_of_the_key_is_read_only_at_its_ends() {
@@ -182,6 +216,7 @@ integration_tests::tests! {
         rows_that_share_a_key_are_grouped_before_their_join,
     ],
     once: [
+        ties_in_the_first_key_of_a_limit_are_settled_before_a_wide_scan,
         only_rows_that_may_lead_their_group_are_sorted,
         a_total_over_a_partition_needs_no_sort,
         distinct_values_are_counted_beyond_the_memory,

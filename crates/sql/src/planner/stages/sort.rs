@@ -26,7 +26,7 @@ impl Compiler<'_> {
     ) -> Result<Fragment> {
         let origin = &node.inputs[0];
         if let Some(limit @ ..=MAX_GATHERED_ROWS) = limit {
-            let bounded = self.with_bound_on_scan(origin.clone(), &order[0], limit)?;
+            let bounded = self.with_bound_on_scan(origin.clone(), order, limit)?;
             return self.first_rows(&bounded, order, limit);
         }
         let input = self.compile(origin)?;
