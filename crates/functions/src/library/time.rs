@@ -255,13 +255,38 @@ fn timestamp_seconds(f: Invocation) -> Result<Typed> {
     }
 }
 
-/// `date_format(instant, pattern)`, whose pattern must be a constant.
+/// The pattern in the second argument, if that is the same text for all rows.
+fn constant_pattern(f: &Invocation) -> Result<Option<Pattern>> {
+    f.folded(1)?.as_text().map(Pattern::new).transpose()
+}
+
+/// A pattern that one row gives.
+fn pattern_of_row(text: &str) -> Result<Pattern, String> {
+    Pattern::new(text).map_err(|error| error.to_string())
+}
+
+/// `date_format(instant, pattern)`.
 fn date_format(mut f: Invocation) -> Result<Typed> {
-    let pattern = Pattern::new(&f.literal_text(1)?)?;
-    if f.type_of(0) == TIME && !pattern.has_only_times() {
-        return f.refuse("writes a TIME only by its hours, minutes and seconds");
-    }
+    const ONLY_TIMES: &str = "writes a TIME only by its hours, minutes and seconds";
+    let is_time = f.type_of(0) == TIME;
     f.arguments[0] = time_as_timestamp(f.arg(0));
+    let Some(pattern) = constant_pattern(&f)? else {
+        let kernel = Kernel::with(&f.name, STRING, is_time, |&is_time, call| {
+            let mut patterns = Latest::new();
+            call.each_text(|(at, pattern): (Moment, &str), text| {
+                let pattern = patterns.get(pattern, pattern_of_row).as_ref()?;
+                if is_time && !pattern.has_only_times() {
+                    return Err(format!("date_format {ONLY_TIMES}"));
+                }
+                pattern.write(text, &at);
+                Ok(())
+            })
+        });
+        return Ok(kernel.call(f.arguments));
+    };
+    if is_time && !pattern.has_only_times() {
+        return f.refuse(ONLY_TIMES);
+    }
     if pattern.has_only_dates() {
         // Dates repeat where instants do not, and each is then written only once.
         let kernel = Kernel::with(&f.name, STRING, pattern, |pattern, call| {
@@ -437,10 +462,15 @@ fn parse(f: &Invocation, result: &DataType) -> Result<Typed> {
     } else {
         f.timestamp()
     };
-    let pattern = Pattern::new(&f.literal_text(1)?)?;
-    let kernel = Kernel::with(&f.name, timestamp_type, pattern, |pattern, call| {
+    let constant = constant_pattern(f)?;
+    let kernel = Kernel::with(&f.name, timestamp_type, constant, |constant, call| {
         let zone = call.zone();
+        let mut patterns = Latest::new();
         call.each(|(text, pattern_text): (&str, &str)| {
+            let pattern = match constant {
+                Some(pattern) => pattern,
+                None => patterns.get(pattern_text, pattern_of_row).as_ref()?,
+            };
             pattern.parse(text, &zone).ok_or_else(|| {
                 format!(
                     "'{text}' is no date of the pattern {pattern_text}; \
