@@ -240,7 +240,7 @@ impl Layout {
         self.has_trailing_delimiter =
             width < first.cells.len() || (!body.is_empty() && body.iter().all(ends_in_delimiter));
         names.resize(width, String::new());
-        self.names = column_names(names, self.has_header, by_position)?;
+        self.names = column_names(names, self.has_header, by_position, options.min_columns)?;
 
         if !self.has_header {
             body.insert(0, first);
@@ -512,11 +512,16 @@ fn column_names(
     first_row: Vec<String>,
     has_header: bool,
     by_position: Option<&Schema>,
+    min_columns: Option<usize>,
 ) -> Result<Vec<String>> {
     let width = first_row.len();
+    let may_lack_columns = !has_header && min_columns.is_some_and(|least| least <= width);
     match by_position.map(Schema::fields) {
-        Some(given) if given.len() == width => {
-            Ok(given.iter().map(|field| field.name().clone()).collect())
+        Some(given) if given.len() == width || (given.len() > width && may_lack_columns) => {
+            Ok(given[..width]
+                .iter()
+                .map(|field| field.name().clone())
+                .collect())
         }
         Some(given) if !has_header => Err(Error::refused(format!(
             "it has {width} columns and no header, and the schema has {}",

@@ -29,6 +29,8 @@ pub(super) struct CsvOptions {
     pub verbatim: bool,
     /// pad or fail. Without it, rows with too few fields are padded if most rows have too few
     pub short_rows: Option<ShortRows>,
+    /// With a schema, the fewest columns that a file without a header may have. The schema's others are null
+    pub(super) min_columns: Option<usize>,
     #[serde(flatten)]
     pub table: TableOptions,
     #[serde(flatten)]
@@ -94,6 +96,7 @@ impl Default for CsvOptions {
             row_names: None,
             verbatim: false,
             short_rows: None,
+            min_columns: None,
             table: TableOptions::default(),
             text: TextOptions::default(),
             max_columns: DEFAULT_MAX_COLUMNS,

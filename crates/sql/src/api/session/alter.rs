@@ -126,6 +126,11 @@ impl Run<'_> {
     /// Adds columns before the partition columns. They are null in the files that lack them.
     fn add_columns(&self, table: &mut Table, new: &[NewColumn]) -> Result<()> {
         let mut columns = parse(&table.schema)?;
+        if may_lack_headers(table) {
+            let in_files = columns.len() - table.partition_by.len();
+            let least = table.options.entry("min_columns".into());
+            least.or_insert_with(|| in_files.to_string());
+        }
         for column in new {
             if columns.iter().any(|known| is_named(known, &column.name)) {
                 return Err(Error::Plan(format!(
@@ -239,4 +244,14 @@ fn needs_delta(change: &str) -> Error {
         "not supported: {change} needs a Delta table; write the table again with CREATE OR REPLACE TABLE … \
          AS SELECT"
     ))
+}
+
+/// Whether the table's files may be CSV without a header, whose columns are known only by their positions.
+fn may_lack_headers(table: &Table) -> bool {
+    let mut options = table.options.iter();
+    let header = options.find(|(name, _)| name.eq_ignore_ascii_case("header"));
+    let has_headers = header.map_or(table.is_managed, |(_, value)| {
+        value.eq_ignore_ascii_case("true")
+    });
+    matches!(&*table.format.to_lowercase(), "csv" | "tsv") && !has_headers
 }
