@@ -166,7 +166,8 @@ TEXTS_AND_DATES = [
     Form("string", f"string(aes_decrypt(aes_encrypt({{string}}, {KEY}, 'ECB'), {KEY}, 'ECB'))", "CAST({0} AS VARCHAR)"),
     Form("string", "format_number({int}, '#,##0')", "format('{{:,}}', CAST({0} AS BIGINT))"),
     Form("int", "from_csv(to_csv(named_struct('m', 1, 'n', {int})), 'm INT, n INT').n", "CAST({0} AS INT)"),
-    Form("int", "from_xml(to_xml(named_struct('n', {int})), 'n INT').n", "CAST({0} AS INT)"),
+    # Spark parses a number without its sign, and so cannot read the least INT as one.
+    Form("int", "int(from_xml(to_xml(named_struct('n', {int})), 'n BIGINT').n)", "CAST({0} AS INT)"),
     Form("bigint", "xpath_long(to_xml(named_struct('n', {int})), 'sum(ROW/n)')", "CAST(coalesce({0}, 0) AS BIGINT)"),
     Form(
         "string",
