@@ -7,7 +7,7 @@ from conformance.engines import Machine
 from conformance.queries.choices import Choices, Node, shrink
 from conformance.queries.generator import Generator
 from conformance.queries.tables import COLUMNS, Table, literal
-from conformance.queries.trial import Case, Engines
+from conformance.queries.trial import Case, Engines, Finding
 
 MOST_TRIALS = 600
 MOST_ROWS_SHOWN = 12
@@ -69,7 +69,8 @@ class Shrinker:
                     tables[position] = replace(table, rows=table.rows[:start] + table.rows[start + step :])
                     self.try_data(tables, self.machine)
 
-    def report(self, tree: Node) -> str:
+    def report(self, tree: Node) -> tuple[str, Finding]:
+        """The smallest script that still fails, and what comes of it when Spark is asked too."""
         self.shrink_query(tree)
         self.trials = 0
         self.shrink_settings()
@@ -78,7 +79,8 @@ class Shrinker:
         sql = self.case.query.sql.spark
         lines = [f"-- {self.machine}", *(f"SET {key} = {value};" for key, value in self.case.settings.items())]
         lines += [view_of(table, sql) for table in self.tables]
-        return "\n".join([*lines, f"{sql};", self.engines.judge(self.case).answers])
+        finding = self.engines.judge(self.case)
+        return "\n".join([*lines, f"{sql};", finding.answers]), finding
 
 
 def view_of(table: Table, sql: str) -> str:

@@ -12,7 +12,7 @@ from conformance.queries.choices import Choices
 from conformance.queries.generator import Generator
 from conformance.queries.report import Shrinker
 from conformance.queries.tables import make_tables
-from conformance.queries.trial import AGREED, FAULT, Case, Engines, random_machine, random_settings
+from conformance.queries.trial import AGREED, FAULT, Case, Engines, Finding, random_machine, random_settings
 
 QUERIES_OF_A_SEED = 50
 
@@ -40,15 +40,18 @@ def run_seed(options: argparse.Namespace, seed: int) -> Tally:
         query = generator.statement()
         case = Case(query, generator.may_fail, is_for_spark, random_settings(source))
         finding = engines.judge(case)
+        script = f"{query.sql.spark};\n{finding.answers}"
+        is_reported = finding.outcome == FAULT or (options.verbose and finding.answers)
+        if finding.outcome == FAULT and not tally.outcomes[FAULT]:
+            script, of_smallest = Shrinker(engines, tables, machine, case, finding.symptom).report(choices.made)
+            engines.load(tables, machine)
+            if finding.is_undecided and of_smallest.outcome.startswith(AGREED):
+                finding = Finding("agreed with Spark once shrunk")
+
         tally.outcomes[finding.outcome] += 1
-        heading = f"-- Seed {seed}, query {number}: {finding.outcome} {finding.symptom}"
         if finding.outcome.startswith(AGREED):
             tally.operators |= generator.operators
             tally.functions |= set(re.findall(r"\b(?!a\d)([a-z][a-z_\d]+)\(", query.sql.spark))
-        if finding.outcome == FAULT and not tally.reports:
-            shrunk = Shrinker(engines, tables, machine, case, finding.symptom).report(choices.made)
-            tally.reports.append(f"{heading}\n{shrunk}\n")
-            engines.load(tables, machine)
-        elif finding.outcome == FAULT or (options.verbose and finding.answers):
-            tally.reports.append(f"{heading}\n{query.sql.spark};\n{finding.answers}\n")
+        if is_reported:
+            tally.reports.append(f"-- Seed {seed}, query {number}: {finding.outcome} {finding.symptom}\n{script}\n")
     return tally

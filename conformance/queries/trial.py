@@ -66,6 +66,8 @@ class Finding:
     outcome: str
     symptom: str = ""
     answers: str = ""
+    #: Whether DuckDB disagrees, and Spark could not run the query to decide.
+    is_undecided: bool = False
 
 
 class Engines:
@@ -122,7 +124,7 @@ class Engines:
             last_word = self.ask_spark(sql.spark)
             if compare(ours, last_word, case.query.is_ordered, is_zero_signed=False) == Verdict.SAME:
                 return Finding("agreed with Spark against DuckDB", answers=answers)
-            answers += f"\nSpark: {last_word}"
+            return Finding(FAULT, verdict.value, f"{answers}\nSpark: {last_word}", isinstance(last_word, Failure))
         return Finding(FAULT, verdict.value, answers)
 
 
