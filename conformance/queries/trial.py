@@ -124,7 +124,8 @@ class Engines:
             last_word = self.ask_spark(sql.spark)
             if compare(ours, last_word, case.query.is_ordered, is_zero_signed=False) == Verdict.SAME:
                 return Finding("agreed with Spark against DuckDB", answers=answers)
-            return Finding(FAULT, verdict.value, f"{answers}\nSpark: {last_word}", isinstance(last_word, Failure))
+            answers += f"\nSpark: {last_word}"
+            return Finding(FAULT, verdict.value, answers, is_undecided=isinstance(last_word, Failure))
         return Finding(FAULT, verdict.value, answers)
 
 

@@ -13,7 +13,7 @@ use super::{
     plain::{Layout, Plain},
 };
 
-/// For each byte, how many of its bits are set below each of them, and then in all.
+/// `RANKS_IN_BYTE[byte][n]` is the number of set bits among the lowest `n` of `byte`.
 static RANKS_IN_BYTE: [[u8; 9]; 256] = {
     let mut ranks = [[0; 9]; 256];
     let mut byte = 0;

@@ -23,8 +23,8 @@ const MAX_COPY_LENGTH: usize = 64;
 /// At most, three bytes of a block give the longest copy.
 const MAX_EXPANSION: usize = 22;
 
-/// Short elements are moved 16 bytes at a time. That width doubles, up to the longest copy, when longer
-/// elements have come so often, and then once in so many bytes.
+/// Short elements are moved 16 bytes at a time at first. The width doubles, up to 64, once the elements that
+/// are too long for it outnumber `MIN_LONG_ELEMENTS` plus one for every `BYTES_PER_LONG_ELEMENT` of output.
 const MIN_LONG_ELEMENTS: usize = 16;
 const BYTES_PER_LONG_ELEMENT: usize = 128;
 
@@ -235,6 +235,7 @@ impl Decoder<'_> {
         // A copy that overlaps itself repeats a pattern, which each round doubles.
         while self.written < end {
             let count = (self.written - source).min(end - self.written);
+            // A move of a fixed size needs no call. Later elements overwrite the surplus.
             if self.written + 16 <= self.output.len() && count <= 16 {
                 self.output.copy_within(source..source + 16, self.written);
             } else {

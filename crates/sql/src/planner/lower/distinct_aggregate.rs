@@ -90,8 +90,8 @@ fn most_frequent(
     })
 }
 
-/// Whether `call` has `DISTINCT`, or is a mode that is better found from counts. With keys, its groups are
-/// spread over tasks already. Floats have values that are equal and not the same.
+/// Whether `call` has `DISTINCT`, or is a mode that is better found from counts. A mode with `GROUP BY`
+/// is spread over tasks already, and grouping by a float would turn `-0.0` into `0.0`.
 fn needs_each_value_once(call: &AggregateCall, aggregate: &Aggregate) -> bool {
     let is_mode = matches!(call.function.statistic(), Some(Statistic::Mode { .. }));
     let is_plain =

@@ -40,7 +40,7 @@ const MIN_WIDENING: usize = 3;
 /// times as wide.
 const MIN_WIDENING_WITH_LATER_KEYS: usize = 10;
 
-/// No more of a sort's keys are bounded.
+/// A bound covers at most so many of a sort's keys.
 const MAX_KEYS: usize = 4;
 
 /// A bound pays only if the table has so many rows for each that is wanted.
@@ -57,7 +57,7 @@ struct Chain<'a> {
     keys: Vec<SortKey>,
 }
 
-/// The first keys of the last row that may be wanted. None is null, and there are none if that row is unknown.
+/// The first keys of the last row that may be wanted, up to its first null. It is empty if that row is unknown.
 type Bound = Vec<ScalarValue>;
 
 impl Compiler<'_> {
